@@ -1,0 +1,133 @@
+package wait
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// A Backoff is a series of growing pauses, and the position in it.
+// It converts to and from the Kubernetes type of the same name.
+type Backoff struct {
+	// Duration is the next pause, before jitter.
+	Duration time.Duration
+	// Factor multiplies Duration at each step. 0 leaves it as it is.
+	Factor float64
+	// Jitter, if positive, lengthens each pause as the function Jitter does.
+	Jitter float64
+	// Steps is the number of times that Duration may still grow.
+	// For ExponentialBackoff it is the most attempts to make.
+	Steps int
+	// Cap, if positive, limits the growth of Duration. A step that would pass
+	// it sets Duration to Cap and Steps to 0.
+	Cap time.Duration
+}
+
+// Step returns the next pause and advances b. Once Steps is used up the pause
+// no longer changes, apart from jitter. It is never negative: growth stops at
+// the largest duration. A nil b gives 0.
+func (b *Backoff) Step() time.Duration {
+	if b == nil {
+		return 0
+	}
+	d := jitterIfSet(b.Duration, b.Jitter)
+	if b.Steps < 1 {
+		b.Steps = 0
+		return d
+	}
+	b.Steps--
+	if b.Factor != 0 {
+		b.Duration = scale(b.Duration, b.Factor)
+		if b.Cap > 0 && b.Duration > b.Cap {
+			b.Duration, b.Steps = b.Cap, 0
+		}
+	}
+	return d
+}
+
+// DelayFunc returns a function that steps through a copy of b.
+// It is not safe for concurrent use; see [DelayFunc.Concurrent].
+func (b Backoff) DelayFunc() DelayFunc { return b.Step }
+
+// DelayWithReset is like [Backoff.DelayFunc], but the series starts afresh
+// whenever more than resetInterval has passed on c since it last started.
+// With a resetInterval of 0 or less the pause never grows.
+//
+// The function is safe for concurrent use. A nil c means the real clock.
+func (b Backoff) DelayWithReset(c interface{ Now() time.Time }, resetInterval time.Duration) DelayFunc {
+	if resetInterval <= 0 {
+		b.Steps = 0
+	}
+	var (
+		now     = nowFunc(c)
+		mu      sync.Mutex
+		current = b
+		started = now()
+	)
+	return func() time.Duration {
+		t := now()
+		mu.Lock()
+		defer mu.Unlock()
+		if t.Sub(started) > resetInterval {
+			current, started = b, t
+		}
+		return current.Step()
+	}
+}
+
+// Timer returns a timer for the pauses of b. If b has no jitter and at most
+// one step, the timer fires at a fixed rate, like a [time.Ticker].
+func (b Backoff) Timer() Timer {
+	switch {
+	case b.Steps > 1 || b.Jitter != 0:
+		return &delayTimer{delay: b.DelayFunc()}
+	case b.Duration > 0:
+		return &tickTimer{interval: b.Duration}
+	default:
+		return newReadyTimer()
+	}
+}
+
+// ExponentialBackoff is [ExponentialBackoffWithContext] without a context.
+func ExponentialBackoff(backoff Backoff, condition ConditionFunc) error {
+	return ExponentialBackoffWithContext(context.Background(), backoff, condition.WithContext())
+}
+
+// ExponentialBackoffWithContext calls condition until it is done or fails,
+// with the pauses of backoff between calls. It returns ctx.Err() if the context
+// ends, and [ErrWaitTimeout] after backoff.Steps calls or as soon as the pause
+// would grow past backoff.Cap. To keep trying at the cap, use [For] or [Do].
+func ExponentialBackoffWithContext(ctx context.Context, backoff Backoff, condition ConditionWithContextFunc) error {
+	if backoff.Steps < 1 {
+		return ErrWaitTimeout
+	}
+	r := newRun(ctx)
+	return r.poll(pause{}, condition, func() (time.Duration, error) {
+		if backoff.Steps == 1 {
+			return 0, ErrWaitTimeout
+		}
+		d := backoff.Step()
+		if backoff.Steps == 0 {
+			return d, ErrWaitTimeout
+		}
+		return d, nil
+	})
+}
+
+// Jitter returns a random duration from duration up to duration*(1+maxFactor),
+// and never a negative one. A maxFactor of 0 or less means 1.
+func Jitter(duration time.Duration, maxFactor float64) time.Duration {
+	if !(maxFactor > 0) {
+		maxFactor = 1
+	}
+	return add(duration, scale(duration, rand.Float64()*maxFactor))
+}
+
+// jitterIfSet is Jitter for settings in which a factor of 0 means none.
+func jitterIfSet(d time.Duration, factor float64) time.Duration {
+	if factor > 0 {
+		return Jitter(d, factor)
+	}
+	return max(d, 0)
+}

@@ -1,0 +1,72 @@
+package wait
+
+import "context"
+
+// For calls check until it reports true, with the pauses and limits of p.
+//
+// An error from check ends the wait and is returned as it is, unless it is
+// marked [Transient] or [RetryAfter]. When a limit or the context ends the
+// wait, For returns an [*Error] that says why. Bad input gives an error that
+// matches [ErrInvalid], before any attempt.
+//
+// check runs on the caller's goroutine and is never abandoned: For does not
+// return while it runs, and a success counts even if it comes late. No call
+// starts once the context has ended. The context given to check ends at
+// p.Timeout plus p.Grace, and may end when For returns.
+func For(ctx context.Context, p Policy, check func(context.Context) (bool, error)) error {
+	if check == nil {
+		return invalid("check", "is nil")
+	}
+	var w waiter
+	return w.wait(ctx, &p, func(ctx context.Context) result {
+		done, err := check(ctx)
+		return result{done: done && err == nil, err: err}
+	})
+}
+
+// Do calls try until it succeeds. It is like [For], except that an error is
+// retried unless it is marked [Permanent].
+func Do(ctx context.Context, p Policy, try func(context.Context) error) error {
+	if try == nil {
+		return invalid("try", "is nil")
+	}
+	var w waiter
+	return w.wait(ctx, &p, func(ctx context.Context) result {
+		err := try(ctx)
+		return result{done: err == nil, err: err, retry: true}
+	})
+}
+
+// ForValue is [For] with a value. It returns the last value that check gave
+// without an error, even when the wait fails.
+func ForValue[T any](ctx context.Context, p Policy, check func(context.Context) (T, bool, error)) (T, error) {
+	var last T
+	if check == nil {
+		return last, invalid("check", "is nil")
+	}
+	err := For(ctx, p, func(ctx context.Context) (bool, error) {
+		v, done, err := check(ctx)
+		if err == nil {
+			last = v
+		}
+		return done, err
+	})
+	return last, err
+}
+
+// DoValue is [Do] with a value. It returns the value of the call that
+// succeeded, or the zero value and an error.
+func DoValue[T any](ctx context.Context, p Policy, try func(context.Context) (T, error)) (T, error) {
+	var last T
+	if try == nil {
+		return last, invalid("try", "is nil")
+	}
+	err := Do(ctx, p, func(ctx context.Context) error {
+		v, err := try(ctx)
+		if err == nil {
+			last = v
+		}
+		return err
+	})
+	return last, err
+}

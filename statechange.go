@@ -1,0 +1,181 @@
+package wait
+
+import (
+	"cmp"
+	"context"
+	"time"
+)
+
+// A StateRefreshFunc fetches a resource and its state. A nil result means that
+// the resource is absent; a typed nil pointer does not. An error ends the wait.
+type StateRefreshFunc func() (result any, state string, err error)
+
+// A StateChangeConf describes a wait for a resource to reach a state, in the
+// manner of Terraform's helper/retry. Waiting never modifies it, so goroutines
+// may share one. New code should prefer [ForState].
+type StateChangeConf struct {
+	// Delay is the pause before the first refresh. It counts toward Timeout.
+	Delay time.Duration
+	// Pending lists the states to wait through. If it is empty, all states are.
+	Pending []string
+	// Refresh fetches the resource.
+	Refresh StateRefreshFunc
+	// Target lists the states that end the wait with success.
+	// If it is empty, the wait is for the resource to be absent.
+	Target []string
+	// Timeout limits the wait. A pause that would reach it ends there, with one
+	// last refresh. 0 or less means exactly one refresh.
+	Timeout time.Duration
+	// MinTimeout is the shortest pause. Pauses otherwise double from 200ms to 10s.
+	MinTimeout time.Duration
+	// PollInterval, if positive, is the length of every pause.
+	PollInterval time.Duration
+	// NotFoundChecks is how many absences in a row are tolerated; 0 means 20.
+	NotFoundChecks int
+	// ContinuousTargetOccurence is how many times in a row the target must be
+	// seen; less than 1 means 1. The pause does not grow during such a streak.
+	ContinuousTargetOccurence int
+	// GracePeriod is how long past Timeout a running refresh has to finish.
+	// 0 means 30s. A negative value means none, and no last refresh.
+	GracePeriod time.Duration
+}
+
+const (
+	defaultNotFoundChecks = 20
+	defaultGracePeriod    = 30 * time.Second
+)
+
+// WaitForState is [StateChangeConf.WaitForStateContext] without a context.
+func (conf *StateChangeConf) WaitForState() (any, error) {
+	return conf.WaitForStateContext(context.Background())
+}
+
+// WaitForStateContext refreshes the resource until it reaches a target, and
+// returns the last result. Otherwise it returns:
+//
+//   - the result and error of a refresh that fails
+//   - the result and an [*UnexpectedStateError], for a state in neither list
+//   - nil and a [*NotFoundError], after too many absences
+//   - nil and a [*TimeoutError], from the deadline on; any of the errors above
+//     is then its LastError
+//   - nil and ctx.Err(), if the context ends before that
+//
+// Refresh cannot be cancelled, so it runs on a goroutine of its own. If the
+// grace period or the context ends first, WaitForStateContext returns and that
+// one call is left to finish alone. A panic in Refresh continues on the
+// caller's goroutine or, if the caller has gone, on its own.
+func (conf *StateChangeConf) WaitForStateContext(ctx context.Context) (any, error) {
+	refresh := conf.Refresh
+	if refresh == nil {
+		return nil, invalid("StateChangeConf.Refresh", "is nil")
+	}
+	c := stateChange{run: newRun(ctx), conf: conf}
+	return c.wait(func() (r refreshed) {
+		r.result, r.state, r.err = refresh()
+		return r
+	})
+}
+
+// A stateChange is a StateChangeConf in progress.
+type stateChange struct {
+	run
+	conf     *StateChangeConf
+	history  history
+	interval time.Duration // the last pause, before PollInterval and the deadline
+	last     refreshed     // from the last refresh that finished
+	timedOut bool
+	err      error
+}
+
+func (c *stateChange) wait(refresh func() refreshed) (any, error) {
+	c.interval = defaultInterval
+	call := newRefreshCall(refresh)
+	err := c.pauseThenLoop(func() outcome {
+		if !c.await(call) {
+			return outcome{final: true, err: cmp.Or(c.ended, ErrWaitTimeout)}
+		}
+		out := c.decide()
+		out.state, out.err = c.last.state, cmp.Or(c.last.err, c.last.retryErr)
+		return out
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case c.timedOut:
+		return nil, &TimeoutError{LastError: c.err, LastState: c.last.state, Timeout: c.conf.Timeout, ExpectedState: c.conf.Target}
+	case c.ended != nil:
+		return nil, c.ended
+	}
+	return c.last.result, c.err
+}
+
+// pauseThenLoop runs the loop after Delay, unless that leaves no refresh to make.
+func (c *stateChange) pauseThenLoop(attempt func() outcome) error {
+	first := c.fit(c.conf.Delay, 0)
+	if first.final {
+		return Sleep(c.ctx, first.next.length)
+	}
+	return c.loop(first.next, attempt)
+}
+
+// decide takes the last refresh to the state machine.
+func (c *stateChange) decide() outcome {
+	conf, now := c.conf, c.elapsed()
+	states := States[string]{
+		Target:      conf.Target,
+		Gone:        len(conf.Target) == 0,
+		Pending:     conf.Pending,
+		Consecutive: conf.ContinuousTargetOccurence,
+		AbsentFor:   maxDuration, // absences are counted here, not timed
+	}
+	seen := observation[string]{state: c.last.state}
+	if c.err = c.last.err; c.err != nil {
+		seen.kind = unknown
+	} else if c.last.result == nil {
+		seen.kind = absent
+	}
+	switch ruling := states.judge(&c.history, seen); {
+	case ruling == reached:
+		return outcome{final: true}
+	case ruling == unexpected:
+		c.err = &UnexpectedStateError{State: c.last.state, ExpectedState: conf.Target}
+	case ruling == keepWaiting && seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
+		c.err = &NotFoundError{Retries: c.history.absences}
+	case ruling == keepWaiting:
+		c.interval = scale(c.interval, 2)
+	}
+	if c.timedOut = now >= conf.Timeout; c.timedOut || c.err != nil {
+		return outcome{final: true}
+	}
+	c.interval = max(min(c.interval, defaultMaxInterval), conf.MinTimeout)
+	return c.fit(cmp.Or(max(conf.PollInterval, 0), c.interval), now)
+}
+
+// fit ends a pause of d, starting now, at the deadline if it would reach it.
+func (c *stateChange) fit(d, now time.Duration) outcome {
+	d, left := c.capped(d), max(c.conf.Timeout, 0)-now
+	c.timedOut = d >= left && c.conf.GracePeriod < 0
+	return outcome{next: pause{length: min(d, left)}, final: c.timedOut}
+}
+
+// await makes one refresh, and reports whether it finished before the grace
+// period or the context ended.
+func (c *stateChange) await(call *refreshCall) bool {
+	grace := cmp.Or(c.conf.GracePeriod, defaultGracePeriod)
+	limit := c.timer.start(add(max(c.conf.Timeout, 0)-c.elapsed(), grace))
+	call.start()
+	select {
+	case crash := <-call.done:
+		crash.resume()
+		c.last = call.refreshed
+		return true
+	case <-limit.C():
+		// Without grace this is the deadline itself, and the context wins a tie.
+		c.timedOut = grace > 0 || !c.contextEnded()
+	case <-c.ctx.Done():
+		c.sawDone()
+		c.timedOut = c.elapsed() > c.conf.Timeout
+	}
+	call.abandon()
+	return false
+}
