@@ -1,0 +1,195 @@
+package wait
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Expectations remembers writes that a controller has made and its cache has
+// not shown yet, so that a reconcile on stale data does not make them again.
+//
+// The order of use is expect, then write; check, then list. Event handlers call
+// Observe. A write that was definitely rejected is taken back with Observe too;
+// one that timed out may have landed, and is not.
+//
+// The zero value is ready to use, and safe for any mix of goroutines. Nothing
+// is evicted silently, and an owner with nothing outstanding holds no memory.
+// See [Owner] for how UIDs are treated.
+type Expectations struct {
+	// TTL is the age at which an outstanding id makes its owner Expired.
+	// 0 or less means 5 minutes. Set it before first use.
+	TTL time.Duration
+
+	owners ownerMap[ledger]
+}
+
+// A Verdict says whether an owner's cache can be trusted.
+type Verdict int
+
+const (
+	// Pending means that the cache has yet to show a write.
+	Pending Verdict = iota
+	// Satisfied means that nothing is outstanding.
+	Satisfied
+	// Expired means that a write has been outstanding for TTL, so its event may
+	// be lost. List from the server, not the cache, and call Forget.
+	Expired
+)
+
+// String returns the verdict's name.
+func (v Verdict) String() string {
+	switch v {
+	case Pending:
+		return "Pending"
+	case Satisfied:
+		return "Satisfied"
+	case Expired:
+		return "Expired"
+	default:
+		return "Verdict(" + strconv.Itoa(int(v)) + ")"
+	}
+}
+
+// ErrExpired is matched by the error of [Expectations.Wait] for an owner that
+// is [Expired].
+var ErrExpired = errors.New("expectations expired")
+
+func (e *Expectations) ttl() time.Duration { return cmp.Or(max(e.TTL, 0), 5*time.Minute) }
+
+// Expect records that each of ids is about to be written. An id that is
+// already outstanding stays as it is.
+func (e *Expectations) Expect(o Owner, ids ...string) {
+	if len(ids) == 0 {
+		return
+	}
+	owner := e.owners.claim(o)
+	defer owner.mu.Unlock()
+	now := time.Now()
+	for _, id := range ids {
+		if owner.value.ids[id] == nil {
+			owner.value.open(id, 1, now)
+		}
+	}
+}
+
+// ExpectN adds n writes under one id, for objects whose names the server
+// generates. It renews the id's age, unless the id has expired.
+// An n of 0 or less does nothing.
+func (e *Expectations) ExpectN(o Owner, id string, n int) {
+	if n <= 0 {
+		return
+	}
+	owner := e.owners.claim(o)
+	defer owner.mu.Unlock()
+	now, d := time.Now(), owner.value.ids[id]
+	if d == nil {
+		owner.value.open(id, n, now)
+		return
+	}
+	d.raise(n)
+	if now.Sub(d.since) < e.ttl() {
+		owner.value.renew(d, now)
+	}
+}
+
+// Observe takes one write off each of ids. Unknown ids are ignored.
+func (e *Expectations) Observe(o Owner, ids ...string) { e.observe(o, 1, ids...) }
+
+// ObserveN takes n writes off id, or all that it has if those are fewer.
+// An n of 0 or less does nothing.
+func (e *Expectations) ObserveN(o Owner, id string, n int) { e.observe(o, max(n, 0), id) }
+
+func (e *Expectations) observe(o Owner, n int, ids ...string) {
+	owner := e.owners.lock(o)
+	if owner == nil {
+		return
+	}
+	defer owner.mu.Unlock()
+	for _, id := range ids {
+		owner.value.settle(id, n)
+	}
+	if owner.value.oldest == nil {
+		e.owners.remove(owner)
+	}
+}
+
+// Check reports whether the cache has shown all of o's writes. The duration is
+// fit for RequeueAfter: 0 when Satisfied, the time to expiry when Pending, and
+// TTL when Expired. An owner stays Expired until the ids that are too old are
+// observed, or until it is forgotten.
+func (e *Expectations) Check(o Owner) (Verdict, time.Duration) {
+	if e.owners.peek(o.Key) == nil {
+		return Satisfied, 0 // the usual case, kept short
+	}
+	owner := e.owners.lock(o)
+	if owner == nil {
+		return Satisfied, 0
+	}
+	defer owner.mu.Unlock()
+	if left := e.timeLeft(&owner.value); left > 0 {
+		return Pending, left
+	}
+	return Expired, e.ttl()
+}
+
+func (e *Expectations) timeLeft(l *ledger) time.Duration {
+	return e.ttl() - max(time.Since(l.oldest.since), 0)
+}
+
+// Outstanding returns the ids that o is waiting for, sorted, each once.
+func (e *Expectations) Outstanding(o Owner) []string {
+	owner := e.owners.lock(o)
+	if owner == nil {
+		return nil
+	}
+	defer owner.mu.Unlock()
+	return owner.value.sorted()
+}
+
+// Wait blocks, without polling, until o is satisfied, forgotten or replaced,
+// and then returns nil. If o expires first it returns an error that matches
+// [ErrExpired] and names what is outstanding. If the context ends first it
+// returns ctx.Err().
+func (e *Expectations) Wait(ctx context.Context, o Owner) error {
+	owner := e.owners.lock(o)
+	if owner == nil {
+		return nil
+	}
+	r := run{ctx: ctx, wake: owner.whenGone()}
+	owner.mu.Unlock()
+
+	var expired error
+	err := r.loop(pause{}, func() outcome {
+		if !owner.lock() {
+			return outcome{final: true}
+		}
+		defer owner.mu.Unlock()
+		if left := e.timeLeft(&owner.value); left > 0 {
+			return outcome{next: pause{length: left}}
+		}
+		expired = e.expiredError(o, owner.value.sorted())
+		return outcome{final: true}
+	})
+	return cmp.Or(err, expired)
+}
+
+func (e *Expectations) expiredError(o Owner, ids []string) error {
+	const most = 20
+	names := strings.Join(ids[:min(len(ids), most)], ", ")
+	if len(ids) > most {
+		names += fmt.Sprintf(" and %d more", len(ids)-most)
+	}
+	return fmt.Errorf("%w for %s after %v: still waiting for %s", ErrExpired, o.Key, e.ttl(), names)
+}
+
+// Forget drops all that o is waiting for. With an empty UID it drops the key's
+// entry whatever its UID, for when the object is gone.
+func (e *Expectations) Forget(o Owner) { e.owners.forget(o) }
+
+// Len returns the number of owners with something outstanding.
+func (e *Expectations) Len() int { return e.owners.len() }

@@ -1,0 +1,163 @@
+package wait
+
+import "context"
+
+// ExpectedStatus remembers the status that a controller last decided on for
+// each object, to override the older copy in its cache. A reconcile opens with
+// Sync and closes with Commit; then a status never goes backwards and a failed
+// write is never lost.
+//
+// The zero value is ready to use, and safe for any mix of goroutines. There is
+// no TTL: call Forget when an object is deleted, and when another process may
+// have written its status. See [Owner] for how UIDs are treated.
+type ExpectedStatus[V any] struct {
+	// Clone copies a value on its way in and out. It is needed when V holds
+	// pointers, slices or maps. Set it before first use.
+	Clone func(V) V
+
+	owners ownerMap[statusRecord[V]]
+}
+
+// A statusRecord is one owner's status. The values that it points to never
+// change, so they can be cloned outside the lock.
+type statusRecord[V any] struct {
+	current  *V
+	synced   bool
+	accepted *V   // the last status that was synced, if any
+	isOldest bool // current is accepted, so there is nothing older to go back to
+	doubtful bool // another status may have landed since accepted did
+
+	stores     uint64 // times that current has been set
+	lateWrites uint64 // writes that have ended after a newer status was stored
+}
+
+// A statusWrite is a write in flight, with the record as it was at its start.
+type statusWrite[V any] struct {
+	entry *entry[statusRecord[V]]
+	began statusRecord[V]
+}
+
+// Sync opens a reconcile, and returns the status to work from. On first sight
+// of o that is cached, which Sync stores as synced. Otherwise it is the stored
+// status, which Sync writes first if it is not synced. If that write fails,
+// Sync returns its error too. See [ExpectedStatus.Commit] for how writes end.
+func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write func(context.Context, V) error) (V, error) {
+	if write == nil {
+		return cached, invalid("write", "is nil")
+	}
+	e := c.owners.lock(o)
+	if e == nil {
+		first := c.clone(cached)
+		if e = c.owners.claim(o); e.value.current == nil {
+			e.value.set(&first, true)
+		}
+	}
+	w := statusWrite[V]{e, e.value}
+	e.mu.Unlock()
+
+	var err error
+	if !w.began.synced {
+		err = c.write(ctx, w, write)
+	}
+	return c.clone(*w.began.current), err
+}
+
+// Commit closes a reconcile: it stores status as not synced, writes it, and on
+// success marks it synced. It returns the write's error as it is. No lock is
+// held during the write.
+//
+// A write that ends after its entry was forgotten or replaced changes nothing.
+// One that ends after a newer status was stored leaves that status not synced,
+// since the older one may have landed last.
+//
+// A write error marked [Permanent] means that the server will never accept the
+// status. It is dropped, and the last synced one comes back, or no entry if
+// there is none. That one is not synced if another write may have landed since.
+func (c *ExpectedStatus[V]) Commit(ctx context.Context, o Owner, status V, write func(context.Context, V) error) error {
+	if write == nil {
+		return invalid("write", "is nil")
+	}
+	return c.write(ctx, c.store(o, status, false), write)
+}
+
+// Load returns o's stored status, and whether the server is known to have it.
+func (c *ExpectedStatus[V]) Load(o Owner) (status V, synced, ok bool) {
+	e := c.owners.lock(o)
+	if e == nil {
+		return status, false, false
+	}
+	current, synced := e.value.current, e.value.synced
+	e.mu.Unlock()
+	return c.clone(*current), synced, true
+}
+
+// Store sets o's status without writing it. If it is not synced, the next Sync
+// writes it.
+func (c *ExpectedStatus[V]) Store(o Owner, status V, synced bool) { c.store(o, status, synced) }
+
+// Forget drops o's status. With an empty UID it drops the key's entry whatever
+// its UID, for when the object is gone.
+func (c *ExpectedStatus[V]) Forget(o Owner) { c.owners.forget(o) }
+
+// Len returns the number of owners with a stored status.
+func (c *ExpectedStatus[V]) Len() int { return c.owners.len() }
+
+func (c *ExpectedStatus[V]) clone(v V) V {
+	if c.Clone != nil {
+		return c.Clone(v)
+	}
+	return v
+}
+
+func (c *ExpectedStatus[V]) store(o Owner, status V, synced bool) statusWrite[V] {
+	status = c.clone(status)
+	e := c.owners.claim(o)
+	defer e.mu.Unlock()
+	e.value.set(&status, synced)
+	return statusWrite[V]{e, e.value}
+}
+
+func (c *ExpectedStatus[V]) write(ctx context.Context, w statusWrite[V], write func(context.Context, V) error) error {
+	// A write that panics counts as one that failed, and may have landed.
+	var landed, rejected bool
+	defer func() { c.finish(w, landed, rejected) }()
+	err := write(ctx, c.clone(*w.began.current))
+	landed, rejected = err == nil, markOf(err).kind == permanent
+	return err
+}
+
+// finish records the end of w.
+func (c *ExpectedStatus[V]) finish(w statusWrite[V], landed, rejected bool) {
+	if !w.entry.lock() {
+		return
+	}
+	defer w.entry.mu.Unlock()
+	switch r := &w.entry.value; {
+	case r.stores != w.began.stores:
+		r.synced, r.doubtful = false, true
+		r.lateWrites++
+	case r.synced:
+		// Another write of the same status has succeeded meanwhile.
+	case landed && r.lateWrites == w.began.lateWrites:
+		r.accept()
+	case !rejected:
+		r.doubtful = true
+	case r.accepted == nil || r.isOldest:
+		c.owners.remove(w.entry)
+	default:
+		r.set(r.accepted, !r.doubtful)
+		r.isOldest = true
+	}
+}
+
+func (r *statusRecord[V]) set(status *V, synced bool) {
+	r.current, r.synced, r.isOldest = status, false, false
+	r.stores++
+	if synced {
+		r.accept()
+	}
+}
+
+func (r *statusRecord[V]) accept() {
+	r.accepted, r.synced, r.isOldest, r.doubtful = r.current, true, true, false
+}
