@@ -11,7 +11,7 @@ import (
 // ends at Timeout plus Grace.
 type waiter struct {
 	run
-	policy  *Policy
+	policy  Policy
 	caller  context.Context // the context that the wait was given
 	horizon context.Context // if not nil, no RetryAfter may reach its deadline
 	level   int             // the argument of Policy.Pause for the last pause
@@ -57,7 +57,7 @@ func (w *waiter) wait(ctx context.Context, p *Policy, attempt func(context.Conte
 
 func (w *waiter) begin(ctx context.Context, p *Policy) {
 	w.run = newRun(ctx)
-	w.name, w.policy, w.caller = p.Name, p, ctx
+	w.name, w.policy, w.caller = p.Name, *p, ctx
 }
 
 // limit makes the callback's context end at d from the start of the wait.
@@ -98,7 +98,7 @@ func (w *waiter) decide(res result) outcome {
 
 // schedule returns the pause before the next attempt, or gives up.
 func (w *waiter) schedule(m mark, confirming bool) pause {
-	p := w.policy
+	p := &w.policy
 	if !confirming || w.level == 0 {
 		w.level++
 	}
@@ -137,7 +137,7 @@ func (w *waiter) fit(d, now time.Duration) pause {
 
 // missesDeadline reports whether no attempt could follow a pause of d.
 func (w *waiter) missesDeadline(d, now time.Duration) bool {
-	p := w.policy
+	p := &w.policy
 	if left := p.Timeout - now; p.Timeout > 0 && (d > left || d == left && p.Grace < 0) {
 		return true
 	}

@@ -1,0 +1,182 @@
+package wait
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+)
+
+// A Loop runs a function periodically and on demand, backs off when it fails,
+// and reports its health. The zero value runs once, and then once for each
+// trigger. Set the fields before Run, and do not copy a Loop after first use.
+type Loop struct {
+	// Delay is the pause before the first run.
+	Delay time.Duration
+	// Period is the pause after a success. 0 means to wait for a trigger.
+	Period time.Duration
+	// Jitter shortens Period at random, as Policy.Jitter does.
+	Jitter float64
+	// MinGap is the least time from the end of one run to the start of the next.
+	MinGap time.Duration
+	// Retry gives the pauses after failures in a row, and the loop's name in
+	// events. Only Name, Interval, MaxInterval, Factor and Jitter may be set.
+	Retry Policy
+
+	mu        sync.Mutex
+	triggered bool          // a trigger has come since the last run started
+	wake      chan struct{} // not nil while Run is active
+	status    LoopStatus
+}
+
+// A LoopStatus is a snapshot of a [Loop], for health probes.
+type LoopStatus struct {
+	Running     bool      // f is executing
+	Runs        int       // runs started
+	Failures    int       // failures in a row
+	LastStart   time.Time // when the last run started
+	LastSuccess time.Time // when the last successful run ended
+	LastError   error     // nil after a success
+}
+
+// Run calls f, on the caller's goroutine, until the context ends. It returns
+// nil once the context has ended and f has returned. If f returns an error
+// marked [Permanent], Run returns that error. Any other error is retried, after
+// a pause from l.Retry or a [RetryAfter]; a success resets that schedule.
+//
+// Bad settings, or a second Run while one is active, give an error that matches
+// [ErrInvalid].
+func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result error) {
+	if err := l.validate(f); err != nil {
+		return err
+	}
+	r := newRun(ctx)
+	if r.name, r.wake = l.Retry.Name, l.enter(); r.wake == nil {
+		return invalid("Loop.Run", "is already running")
+	}
+	defer l.leave()
+	// The end of the context is how a loop stops, and no failure.
+	_ = r.loop(pause{length: r.capped(l.Delay)}, func() outcome {
+		l.starting()
+		err := f(ctx)
+		var stopping bool
+		if err != nil {
+			_, stopping = r.cutShort(err)
+		}
+		failures := l.finished(consume(err), stopping)
+		m := markOf(err)
+		if m.kind == permanent && !stopping {
+			result = consume(err)
+			return outcome{final: true, err: err}
+		}
+		return outcome{next: l.next(&r, m, failures), err: err}
+	})
+	return result
+}
+
+// Trigger asks for a run that starts after the call. It never blocks, and is
+// safe before, during and after Run. It ends any pause but MinGap and a
+// [RetryAfter]. Any number of triggers during a run cause exactly one more.
+func (l *Loop) Trigger() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.triggered && l.wake != nil {
+		l.wake <- struct{}{} // the buffer is empty while triggered is false
+	}
+	l.triggered = true
+}
+
+// Status returns the state of the loop at this moment. A run that fails only
+// because the context ended is not counted as a failure.
+func (l *Loop) Status() LoopStatus {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.status
+}
+
+// next returns the pause after a run.
+func (l *Loop) next(r *run, m mark, failures int) pause {
+	p := pause{firm: l.MinGap}
+	switch {
+	case m.kind == delayed:
+		p.firm = max(p.firm, r.capped(m.delay))
+	case failures > 0:
+		p.length = r.capped(l.Retry.pause(failures))
+	default:
+		p.length, p.open = shorten(l.Period, l.Jitter), l.Period == 0
+	}
+	p.length = max(p.length, p.firm)
+	return p
+}
+
+// enter returns the channel for triggers, or nil if Run is already active.
+// Each Run makes its own, so that it belongs to the caller's synctest bubble.
+func (l *Loop) enter() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wake != nil {
+		return nil
+	}
+	l.wake = make(chan struct{}, 1)
+	if l.triggered {
+		l.wake <- struct{}{}
+	}
+	return l.wake
+}
+
+func (l *Loop) leave() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wake, l.status.Running = nil, false
+}
+
+// starting records the start of a run, which answers every trigger so far.
+func (l *Loop) starting() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	select {
+	case <-l.wake:
+	default:
+	}
+	l.triggered = false
+	l.status.Running, l.status.LastStart = true, time.Now()
+	l.status.Runs++
+}
+
+// finished records the end of a run, and returns the failures in a row.
+func (l *Loop) finished(err error, stopping bool) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := &l.status
+	s.Running = false
+	if err == nil {
+		s.Failures, s.LastError, s.LastSuccess = 0, nil, time.Now()
+	} else if !stopping {
+		s.Failures, s.LastError = s.Failures+1, err
+	}
+	return s.Failures
+}
+
+func (l *Loop) validate(f func(context.Context) error) error {
+	p := &l.Retry
+	check := func(bad bool, field, problem string) error {
+		if bad {
+			return invalid(field, problem)
+		}
+		return nil
+	}
+	const negative, unused = "is negative", "must not be set"
+	return cmp.Or(
+		check(f == nil, "f", "is nil"),
+		check(l.Delay < 0, "Loop.Delay", negative),
+		check(l.Period < 0, "Loop.Period", negative),
+		check(!isFraction(l.Jitter), "Loop.Jitter", "must be between 0 and 1"),
+		check(l.MinGap < 0, "Loop.MinGap", negative),
+		check(p.Delay != 0, "Loop.Retry.Delay", unused),
+		check(p.Attempts != 0, "Loop.Retry.Attempts", unused),
+		check(p.Timeout != 0, "Loop.Retry.Timeout", unused),
+		check(p.Grace != 0, "Loop.Retry.Grace", unused),
+		check(p.Wake != nil, "Loop.Retry.Wake", unused),
+		p.validate("Loop.Retry"),
+	)
+}

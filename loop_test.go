@@ -1,0 +1,183 @@
+package wait_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wait/wait"
+)
+
+func TestLoopSchedule(t *testing.T) {
+	ok, throttled := []error{nil}, []error{wait.RetryAfter(10*sec, errBoom), nil}
+	retry := wait.Policy{Interval: sec, MaxInterval: 4 * sec}
+	for name, c := range map[string]struct {
+		loop     *wait.Loop
+		results  []error
+		triggers []time.Duration
+		calls    []time.Duration
+	}{
+		"the zero Loop":            {&wait.Loop{}, ok, seconds(5, 9), seconds(0, 5, 9)},
+		"Delay and Period":         {&wait.Loop{Delay: 3 * sec, Period: 10 * sec}, ok, nil, seconds(3, 14, 25)},
+		"a trigger ends any pause": {&wait.Loop{Delay: 9 * sec, Period: 20 * sec}, ok, seconds(2, 7), seconds(2, 7, 28)},
+		"but not MinGap":           {&wait.Loop{MinGap: 5 * sec}, ok, seconds(2, 3, 20), seconds(0, 6, 20)},
+		"nor a RetryAfter":         {&wait.Loop{}, throttled, seconds(2), seconds(0, 11)},
+		"MinGap outlasts Period":   {&wait.Loop{Period: sec, MinGap: 12 * sec}, throttled, nil, seconds(0, 13, 26)},
+		"failures back off": {
+			&wait.Loop{Period: 8 * sec, Retry: retry}, []error{errBoom, errBoom, errBoom, nil, errBoom, nil}, nil, seconds(0, 2, 5, 10, 19, 21),
+		},
+		"a trigger ends a retry": {&wait.Loop{Retry: wait.Policy{Interval: time.Hour}}, []error{errBoom}, seconds(4), seconds(0, 4)},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			loop := &wait.Loop{Delay: c.loop.Delay, Period: c.loop.Period, MinGap: c.loop.MinGap, Retry: c.loop.Retry}
+			for _, at := range c.triggers {
+				time.AfterFunc(at, loop.Trigger)
+			}
+			require.NoError(t, loop.Run(deadlineIn(t, 30*sec), func(ctx context.Context) error {
+				defer time.Sleep(sec)
+				return tl.failing(c.results...)(ctx)
+			}))
+			tl.expect(t, c.calls, 30*sec)
+		})
+	}
+}
+
+func TestLoopJitterShortensPeriod(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		loop := wait.Loop{Period: 10 * sec, Jitter: 0.2}
+		require.NoError(t, loop.Run(deadlineIn(t, 900*sec), tl.failing(nil)))
+		assert.InDelta(t, 100, len(tl.calls), 6)
+		for i := 1; i < len(tl.calls); i++ {
+			assert.InDelta(t, 9*sec, tl.calls[i]-tl.calls[i-1], float64(sec))
+		}
+	})
+}
+
+func TestManyTriggersDuringARunCauseOneMore(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var loop wait.Loop
+		require.NoError(t, loop.Run(deadlineIn(t, time.Minute), func(context.Context) error {
+			if tl.call() == 1 {
+				for range 1000 {
+					loop.Trigger()
+				}
+			}
+			time.Sleep(sec)
+			return nil
+		}))
+		assert.Equal(t, seconds(0, 1), tl.times())
+	})
+}
+
+func TestATriggerOutsideRunIsKept(t *testing.T) {
+	loop := wait.Loop{Delay: time.Minute}
+	for range 2 {
+		loop.Trigger()
+		virtual(t, func(t *testing.T, tl *timeline) {
+			require.NoError(t, loop.Run(deadlineIn(t, time.Hour), tl.failing(nil)))
+			assert.Equal(t, seconds(0), tl.times())
+		})
+	}
+}
+
+func TestEveryTriggerIsFollowedByARun(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		var (
+			loop          wait.Loop
+			wanted, known atomic.Int64
+		)
+		go func() {
+			assert.NoError(t, loop.Run(deadlineIn(t, sec), func(context.Context) error {
+				known.Store(wanted.Load())
+				return nil
+			}))
+		}()
+		for range 200 {
+			var wg sync.WaitGroup
+			for range 4 {
+				wg.Go(func() { wanted.Add(1); loop.Trigger() })
+			}
+			wg.Wait()
+			synctest.Wait()
+			require.Equal(t, wanted.Load(), known.Load())
+		}
+	})
+}
+
+func TestLoopStatus(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		loop := wait.Loop{Period: 10 * sec, Retry: wait.Policy{Interval: 10 * sec}}
+		at := func(d time.Duration) time.Time { return tl.start.Add(d) }
+		expect := func(d time.Duration, want wait.LoopStatus) {
+			time.AfterFunc(d, func() { assert.Equal(t, want, loop.Status(), "at %v", d) })
+		}
+		expect(sec, wait.LoopStatus{Running: true, Runs: 1, LastStart: at(0)})
+		expect(20*sec, wait.LoopStatus{Runs: 2, Failures: 2, LastStart: at(12 * sec), LastError: errBoom})
+		expect(30*sec, wait.LoopStatus{Runs: 3, LastStart: at(24 * sec), LastSuccess: at(26 * sec)})
+		expect(time.Minute, wait.LoopStatus{Runs: 4, LastStart: at(36 * sec), LastSuccess: at(26 * sec)})
+
+		require.NoError(t, loop.Run(cancelledIn(t, 37*sec), func(ctx context.Context) error {
+			time.Sleep(2 * sec)
+			return nth([]error{errBoom, wait.Transient(errBoom), nil, wait.Permanent(ctx.Err())}, tl.call())
+		}))
+		assert.Equal(t, 38*sec, tl.now(), "Run returns only when f has")
+	})
+}
+
+func TestAPermanentErrorEndsALoop(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		loop := wait.Loop{Period: sec}
+		assertBare(t, errBoom, loop.Run(t.Context(), tl.failing(nil, wait.Permanent(errBoom))))
+		tl.expect(t, seconds(0, 1), sec)
+		assertBare(t, errBoom, loop.Status().LastError)
+	})
+}
+
+func TestALoopCanRunAgainButNotTwiceAtOnce(t *testing.T) {
+	var loop wait.Loop
+	for range 2 {
+		assert.PanicsWithValue(t, errBoom, func() {
+			_ = loop.Run(t.Context(), func(ctx context.Context) error {
+				assertInvalid(t, "Loop.Run", loop.Run(ctx, hang))
+				panic(errBoom)
+			})
+		})
+		assert.False(t, loop.Status().Running)
+	}
+}
+
+func TestLoopAndHooks(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		ctx, events := observed(wait.WithMaxPause(deadlineIn(t, 20*sec), sec))
+		loop := wait.Loop{Delay: time.Hour, Period: 10 * sec, MinGap: 2 * sec, Retry: wait.Policy{Name: "sync", Interval: time.Hour}}
+
+		require.NoError(t, loop.Run(ctx, tl.failing(errBoom, wait.RetryAfter(time.Hour, errBoom), nil)))
+
+		assert.Equal(t, seconds(1, 3, 5, 15), tl.times())
+		assert.Equal(t, wait.Event{Name: "sync", Attempt: 2, Elapsed: 3 * sec, Err: errBoom, Next: 2 * sec}, (*events)[1])
+	})
+}
+
+func TestBadLoopsAreRefused(t *testing.T) {
+	for field, loop := range map[string]*wait.Loop{
+		"Delay":          {Delay: -1},
+		"Period":         {Period: -1},
+		"Jitter":         {Jitter: 2},
+		"MinGap":         {MinGap: -1},
+		"Retry.Delay":    {Retry: wait.Policy{Delay: 1}},
+		"Retry.Attempts": {Retry: wait.Policy{Attempts: 1}},
+		"Retry.Timeout":  {Retry: wait.Policy{Timeout: 1}},
+		"Retry.Grace":    {Retry: wait.Policy{Grace: 1}},
+		"Retry.Wake":     {Retry: wait.Policy{Wake: make(chan struct{})}},
+		"Retry.Factor":   {Retry: wait.Policy{Factor: 0.1}},
+	} {
+		assertInvalid(t, "Loop."+field, loop.Run(t.Context(), hang))
+	}
+	assertInvalid(t, "f", new(wait.Loop).Run(t.Context(), nil))
+}

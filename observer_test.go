@@ -1,0 +1,160 @@
+package wait_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wait/wait"
+)
+
+func TestEventsOfAStateWait(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		ctx, events := observed(t.Context())
+
+		_, err := wait.ForState(ctx, wait.Policy{Name: "db", Interval: sec}, toT, tl.refresh("- p 429 t"))
+
+		require.NoError(t, err)
+		assert.Equal(t, wait.Event{Name: "db", Attempt: 3, Elapsed: 2 * sec, Err: errBoom, Next: 7 * sec}, (*events)[2])
+		assert.Equal(t, "["+
+			"db: attempt 1 at 0s: state absent, next in 1s: couldn't find resource "+
+			"db: attempt 2 at 1s: state p, next in 1s "+
+			"db: attempt 3 at 2s: next in 7s: boom "+
+			"db: attempt 4 at 9s: state t, final]", fmt.Sprint(*events))
+	})
+}
+
+func TestAnEventIsOneLine(t *testing.T) {
+	assert.Equal(t, "attempt 1 at 2ms: boom; boom", wait.Event{Attempt: 1, Elapsed: 2*ms + 7, Err: errors.Join(errBoom, errBoom)}.String())
+}
+
+func TestHooksReachEveryWait(t *testing.T) {
+	const hour = time.Hour
+	backoff := wait.Backoff{Duration: hour, Steps: 9}
+	// Each of these pauses for far longer than a second, and is done on its third attempt.
+	waits := map[string]poll{
+		"For": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			return wait.For(ctx, wait.Policy{Delay: d, Interval: d}, c)
+		},
+		"PollUntilContextTimeout": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			return wait.PollUntilContextTimeout(ctx, d, d, false, c)
+		},
+		"PollUntilWithContext": wait.PollUntilWithContext,
+		"DelayFunc.Until": func(ctx context.Context, _ time.Duration, c wait.ConditionWithContextFunc) error {
+			return backoff.DelayFunc().Until(ctx, false, false, c)
+		},
+		"ExponentialBackoffWithContext": func(ctx context.Context, _ time.Duration, c wait.ConditionWithContextFunc) error {
+			return wait.ExponentialBackoffWithContext(ctx, backoff, c)
+		},
+		"RetryAfter": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			return wait.Do(ctx, wait.Policy{Timeout: time.Minute}, func(ctx context.Context) error {
+				done, _ := c(ctx)
+				return map[bool]error{false: wait.RetryAfter(d, errBoom)}[done]
+			})
+		},
+		"WaitForStateContext": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			conf := wait.StateChangeConf{Target: []string{"true"}, Delay: d, PollInterval: d, Timeout: d, Refresh: func() (any, string, error) {
+				done, err := c(ctx)
+				return done, fmt.Sprint(done), err
+			}}
+			_, err := conf.WaitForStateContext(ctx)
+			return err
+		},
+		"RetryContext": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			return wait.RetryContext(ctx, d, func() *wait.RetryError {
+				done, _ := c(ctx)
+				return map[bool]*wait.RetryError{false: wait.RetryableError(errBoom)}[done]
+			})
+		},
+		"UntilWithContext": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			ctx, f := cancelWhenDone(ctx, c)
+			wait.UntilWithContext(ctx, f, d)
+			return nil
+		},
+	}
+	for name, run := range waits {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			ctx, events := observed(wait.WithMaxPause(t.Context(), 10*ms))
+
+			require.NoError(t, run(ctx, hour, tl.doneOn(3)))
+
+			require.Len(t, *events, 3)
+			assert.LessOrEqual(t, tl.calls[0], 10*ms)
+			for i, e := range *events {
+				assert.Equal(t, i+1, e.Attempt)
+				assert.Equal(t, tl.calls[0]+time.Duration(i)*10*ms, e.Elapsed)
+				assert.Equal(t, i == 2, e.Final)
+				assert.Equal(t, nth(seconds(.01, .01, 0), i+1), e.Next)
+			}
+		})
+	}
+}
+
+// cancelWhenDone returns the context and body of a loop that stops once c is done.
+func cancelWhenDone(ctx context.Context, c wait.ConditionWithContextFunc) (context.Context, func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	return ctx, func(ctx context.Context) {
+		if done, _ := c(ctx); done {
+			cancel()
+		}
+	}
+}
+
+func TestMaxPauseCapsAManager(t *testing.T) {
+	for limit, calls := range map[time.Duration][]time.Duration{0: seconds(0, 0, 0), sec: seconds(0, 1, 2), time.Hour: seconds(0, 5, 10)} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			ctx, events := observed(wait.WithMaxPause(t.Context(), limit))
+			ctx, f := cancelWhenDone(ctx, tl.doneOn(3))
+
+			wait.BackoffUntilWithContext(ctx, f, &foreignManager{pause: 5 * sec}, true)
+
+			assert.Equal(t, calls, tl.times())
+			assert.Equal(t, wait.Event{Attempt: 1}, (*events)[0], "the pause is not known")
+		})
+	}
+}
+
+func TestTheLowestMaxPauseHoldsAndTimeoutsStay(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		ctx := wait.WithMaxPause(wait.WithMaxPause(t.Context(), 2*sec), time.Minute)
+		assert.ErrorIs(t, wait.For(ctx, wait.Policy{Interval: time.Hour, Timeout: 5 * sec}, tl.never), wait.ErrWaitTimeout)
+		tl.expect(t, seconds(0, 2, 4, 5), 5*sec)
+	})
+}
+
+func TestObserversStackAndReachNestedWaits(t *testing.T) {
+	var log []string
+	add := func(ctx context.Context, name string) context.Context {
+		return wait.WithObserver(ctx, func(e wait.Event) { log = append(log, name+" "+e.Name) })
+	}
+	base := add(add(add(wait.WithObserver(t.Context(), nil), "a"), "b"), "c")
+	ctx := add(base, "d")
+	add(base, "sibling")
+
+	require.NoError(t, wait.Do(ctx, wait.Policy{Name: "out"}, func(ctx context.Context) error {
+		return wait.Do(ctx, wait.Policy{Name: "in"}, func(context.Context) error { return nil })
+	}))
+
+	assert.Equal(t, []string{"a in", "b in", "c in", "d in", "a out", "b out", "c out", "d out"}, log)
+}
+
+func TestASlowObserverDoesNotShiftAWait(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		ctx := wait.WithObserver(t.Context(), func(wait.Event) { time.Sleep(sec) })
+		require.NoError(t, wait.Do(ctx, wait.Policy{Interval: 3 * sec}, tl.failing(errBoom, wait.RetryAfter(2*sec, errBoom), nil)))
+		tl.expect(t, seconds(0, 3, 5), 6*sec)
+	})
+}
+
+func TestEventsOfRetryContextCarryItsErrors(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		ctx, events := observed(t.Context())
+		assertBare(t, errBoom, wait.RetryContext(ctx, 0, func() *wait.RetryError { return wait.RetryableError(errBoom) }))
+		assert.Equal(t, []wait.Event{{Attempt: 1, State: "retryableerror", Err: errBoom, Final: true}}, *events)
+	})
+}

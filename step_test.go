@@ -1,0 +1,303 @@
+package wait_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wait/wait"
+)
+
+// A stepper calls StepState and keeps its checkpoint.
+type stepper struct {
+	policy     wait.Policy
+	states     states
+	refresh    refreshFunc
+	checkpoint string
+	changes    int
+}
+
+func (s *stepper) step(ctx context.Context) (wait.Step[int], error) {
+	step, err := wait.StepState(ctx, s.policy, s.states, s.checkpoint, s.refresh)
+	if step.Checkpoint != s.checkpoint {
+		s.checkpoint = step.Checkpoint
+		s.changes++
+	}
+	return step, err
+}
+
+// after makes a step that must go on waiting, and returns its After.
+func (s *stepper) after(t *testing.T) time.Duration {
+	t.Helper()
+	step, err := s.step(t.Context())
+	require.NoError(t, err)
+	require.False(t, step.Done)
+	return step.After
+}
+
+// finish steps on time until the wait ends.
+func (s *stepper) finish(t *testing.T) (wait.Step[int], error) {
+	for {
+		step, err := s.step(t.Context())
+		if step.Done || err != nil {
+			return step, err
+		}
+		time.Sleep(step.After)
+	}
+}
+
+func streakOf(n int) states {
+	return states{Target: []string{"t"}, Failed: []string{"f"}, Consecutive: n}
+}
+
+func TestStepStateMatchesForState(t *testing.T) {
+	for seed := range uint64(1000) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		pick := func(ds ...float64) time.Duration { return seconds(ds...)[rng.IntN(len(ds))] }
+		p := wait.Policy{
+			Delay: pick(0, 0, 3, 90), Interval: pick(0, 1, 5), MaxInterval: pick(0, 8),
+			Attempts: rng.IntN(2) * rng.IntN(12), Timeout: pick(0, 10, 20, 60, -1), Grace: pick(0, 5, -1),
+		}
+		s := states{Target: []string{"t"}, Failed: []string{"f"}, Gone: rng.IntN(4) == 0, Consecutive: rng.IntN(4), AbsentFor: pick(0, 4, -1)}
+		var script []string
+		var took []time.Duration
+		for range rng.IntN(14) {
+			script = append(script, nth(strings.Fields("p p p p p p p t t t t - - - ? ? 429 f !"), 1+rng.IntN(19)))
+			took = append(took, pick(0, 0, 0, 0.5, 3, 12))
+		}
+		script, took = append(script, "t"), append(took, 0)
+		refresh := func(tl *timeline) refreshFunc {
+			scripted := tl.refresh(strings.Join(script, " "))
+			return func(ctx context.Context) (int, string, error) {
+				n, state, err := scripted(ctx)
+				if cut := wait.Sleep(ctx, nth(took, n)); cut != nil {
+					return 0, "", cut
+				}
+				return n, state, err
+			}
+		}
+		type trace struct {
+			calls    []time.Duration
+			end      time.Duration
+			cause    error
+			attempts int
+		}
+		record := func(tl *timeline, err error) trace {
+			if e := new(wait.Error); errors.As(err, &e) {
+				return trace{tl.times(), tl.now(), e.Cause, e.Attempts}
+			}
+			return trace{tl.times(), tl.now(), err, 0}
+		}
+
+		var want, got trace
+		virtual(t, func(t *testing.T, tl *timeline) {
+			_, err := wait.ForState(t.Context(), p, s, refresh(tl))
+			want = record(tl, err)
+		})
+		virtual(t, func(t *testing.T, tl *timeline) {
+			st := stepper{policy: p, states: s, refresh: refresh(tl)}
+			step, err := st.step(t.Context())
+			for ; !step.Done && err == nil; step, err = st.step(t.Context()) {
+				require.Regexp(t, `^v1[!-~]{1,126}$`, step.Checkpoint)
+				early := time.Duration(rng.Int64N(int64(step.After)))
+				time.Sleep(early)
+				again, err := st.step(t.Context())
+				require.NoError(t, err)
+				require.Equal(t, wait.Step[int]{After: step.After - early, Checkpoint: step.Checkpoint}, again)
+				time.Sleep(again.After)
+			}
+			got = record(tl, err)
+		})
+		require.Equal(t, want, got, "seed %d: %+v %+v %v %v", seed, p, s, script, took)
+	}
+}
+
+// Every change to what the reconciler saves triggers another reconcile at once,
+// and so does a resync every minute.
+func TestAReconcilerSettles(t *testing.T) {
+	for name, c := range map[string]struct {
+		script string
+		shown  []string
+	}{
+		"pending, then ready":     {"p p t", []string{"waiting", "ready"}},
+		"timed out":               {"p", []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p"}},
+		"failed":                  {"p f", []string{"waiting", "unexpected state after 11s (2 attempts): wanted t 2 times in a row, last state f"}},
+		"broken":                  {"p !", []string{"waiting", "boom"}},
+		"ready after the timeout": {"p p p p p p t", []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p", "waiting", "ready"}},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			s := stepper{policy: wait.Policy{Delay: sec, Interval: 10 * sec, Timeout: 30 * sec}, states: streakOf(2), refresh: tl.refresh(c.script)}
+			var shown []string
+			for reconciles := 0; tl.now() < 10*time.Minute; reconciles++ {
+				require.Less(t, reconciles, 30, "hot loop")
+				before := s.changes
+				step, err := s.step(t.Context())
+				status := map[bool]string{false: "waiting", true: "ready"}[step.Done]
+				if err != nil {
+					status = err.Error()
+				}
+				if len(shown) == 0 || status != shown[len(shown)-1] {
+					shown = append(shown, status)
+				} else if s.changes == before {
+					time.Sleep(map[bool]time.Duration{true: step.After, false: time.Minute}[step.After > 0])
+				}
+			}
+			assert.Equal(t, c.shown, shown)
+		})
+	}
+}
+
+func TestStepAfterSuccess(t *testing.T) {
+	start := func(tl *timeline, script string) *stepper {
+		return &stepper{policy: wait.Policy{Delay: time.Hour, Timeout: time.Minute}, states: streakOf(2), refresh: tl.refresh(script), checkpoint: "v1.done"}
+	}
+	scenario(t, "the target holds", func(t *testing.T, tl *timeline) {
+		step, err := start(tl, "t").step(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, wait.Step[int]{Value: 1, Seen: true, Done: true, Checkpoint: "v1.done"}, step)
+	})
+	scenario(t, "the target is lost", func(t *testing.T, tl *timeline) {
+		time.Sleep(time.Hour)
+		_, err := start(tl, "p").finish(t)
+		assert.Equal(t, time.Minute, explained(t, err).Elapsed)
+		assert.Equal(t, seconds(3600, 3600.1, 3600.3), tl.times()[:3])
+	})
+	scenario(t, "an error does not show that it is lost", func(t *testing.T, tl *timeline) {
+		s := start(tl, "? 429 !")
+		assert.Equal(t, 10*sec, s.after(t))
+		assert.Equal(t, 7*sec, s.after(t))
+		_, err := s.step(t.Context())
+		assertBare(t, errBoom, err)
+		assert.Zero(t, s.changes)
+	})
+}
+
+func TestALateStepLooksBeforeItTimesOut(t *testing.T) {
+	for grace, limit := range map[time.Duration]time.Duration{5 * sec: 5 * sec, -1: time.Minute} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			s := stepper{policy: wait.Policy{Timeout: 10 * sec, Grace: grace}, states: toT, refresh: tl.refresh("p t")}
+			s.after(t)
+			time.Sleep(1000 * time.Hour)
+
+			slow := s
+			step, err := s.step(t.Context())
+			require.NoError(t, err)
+			assert.True(t, step.Done)
+
+			slow.refresh = func(ctx context.Context) (int, string, error) { return 0, "", hang(ctx) }
+			_, err = slow.step(deadlineIn(t, time.Minute))
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.Equal(t, 1000*time.Hour+limit, tl.now())
+		})
+	}
+}
+
+func TestAStreakCanCompleteAfterTheTimeout(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: sec, Timeout: sec}, states: streakOf(3), refresh: tl.refresh("p t t p p t")}
+		_, err := s.finish(t)
+		require.ErrorIs(t, err, wait.ErrWaitTimeout)
+
+		time.Sleep(s.after(t))
+		changes := s.changes
+		for range 2 {
+			_, err = s.step(t.Context())
+			require.ErrorIs(t, err, wait.ErrWaitTimeout)
+			assert.Equal(t, changes+1, s.changes, "only the streak is reset")
+		}
+
+		_, err = s.finish(t)
+		require.NoError(t, err)
+		tl.expect(t, seconds(0, 1, 1, 2, 2, 2, 3, 4), 4*sec)
+	})
+}
+
+func TestAFailingCallStartsTheWait(t *testing.T) {
+	scenario(t, "an error", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: 4 * sec, Timeout: 10 * sec}, states: toT, refresh: tl.refresh("! ! p")}
+		for range 2 {
+			_, err := s.step(t.Context())
+			assertBare(t, errBoom, err)
+			assert.Equal(t, 1, s.changes)
+			time.Sleep(sec)
+		}
+		_, err := s.finish(t)
+		require.ErrorIs(t, err, wait.ErrWaitTimeout)
+		tl.expect(t, seconds(0, 1, 2, 6, 10), 10*sec)
+	})
+	scenario(t, "a cancelled context", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: time.Hour, Timeout: 10 * sec}, states: toT, refresh: tl.refresh("p")}
+		_, err := s.step(cancelledIn(t, 0))
+		require.ErrorIs(t, err, context.Canceled)
+		time.Sleep(3 * sec)
+		assert.Equal(t, 7*sec, s.after(t))
+		tl.expect(t, seconds(3), 3*sec)
+	})
+}
+
+func TestStepAndRetryAfter(t *testing.T) {
+	scenario(t, "the context bounds only the call", func(t *testing.T, tl *timeline) {
+		s := stepper{states: toT, refresh: tl.refresh("429")}
+		step, err := s.step(deadlineIn(t, sec))
+		require.NoError(t, err)
+		assert.Equal(t, 7*sec, step.After)
+	})
+	scenario(t, "a timeout stands once reported", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Timeout: 5 * sec}, states: toT, refresh: tl.refresh("429 p")}
+		for range 2 {
+			_, err := s.step(t.Context())
+			require.ErrorIs(t, err, wait.ErrWaitTimeout)
+		}
+	})
+}
+
+func TestStepAndHooks(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Name: "db", Interval: time.Hour}, states: toT, refresh: tl.refresh("p")}
+		s.after(t)
+		time.Sleep(sec)
+		ctx, events := observed(wait.WithMaxPause(t.Context(), 0))
+
+		step, err := s.step(ctx)
+
+		require.NoError(t, err)
+		assert.Equal(t, time.Nanosecond, step.After, "After stays positive")
+		assert.Equal(t, []wait.Event{{Name: "db", Attempt: 2, Elapsed: sec, State: "p"}}, *events)
+	})
+}
+
+func TestAnAttemptIsDueIfTheClockWentBack(t *testing.T) {
+	s := stepper{policy: wait.Policy{Interval: 20 * sec, Timeout: time.Minute}, states: toT}
+	virtual(t, func(t *testing.T, tl *timeline) {
+		s.refresh = tl.refresh("p")
+		time.Sleep(24 * time.Hour)
+		time.Sleep(s.after(t))
+		s.after(t)
+	})
+	virtual(t, func(t *testing.T, tl *timeline) { // a day earlier
+		s.refresh = tl.refresh("p")
+		_, err := s.finish(t)
+		require.ErrorIs(t, err, wait.ErrWaitTimeout)
+		tl.expect(t, seconds(0, 20, 40), 40*sec)
+	})
+}
+
+func TestStepRefusesBadInput(t *testing.T) {
+	refresh := new(timeline).refresh("t")
+	for field, s := range map[string]stepper{
+		"refresh":         {states: toT},
+		"States.Target":   {refresh: refresh},
+		"Policy.Interval": {states: toT, refresh: refresh, policy: wait.Policy{Interval: -1}},
+	} {
+		s.checkpoint = "v1.done"
+		_, err := s.step(t.Context())
+		assertInvalid(t, field, err)
+		assert.Zero(t, s.changes)
+	}
+}
