@@ -1,6 +1,9 @@
 package wait
 
-import "context"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // ExpectedStatus remembers the status that a controller last decided on for
 // each object, to override the older copy in its cache. A reconcile opens with
@@ -18,14 +21,18 @@ type ExpectedStatus[V any] struct {
 	owners ownerMap[statusRecord[V]]
 }
 
-// A statusRecord is one owner's status. The values that it points to never
-// change, so they can be cloned outside the lock.
+// A storedStatus never changes, so it can be read and cloned without a lock.
+type storedStatus[V any] struct {
+	value  V
+	synced bool
+}
+
+// A statusRecord is one owner's status, and what is known of its writes.
 type statusRecord[V any] struct {
-	current  *V
-	synced   bool
-	accepted *V   // the last status that was synced, if any
-	isOldest bool // current is accepted, so there is nothing older to go back to
-	doubtful bool // another status may have landed since accepted did
+	current  atomic.Pointer[storedStatus[V]] // nil only while a new entry is first locked
+	accepted *storedStatus[V]                // the last status that was synced, if any
+	isOldest bool                            // current is accepted, so there is nothing older to go back to
+	doubtful bool                            // another status may have landed since accepted did
 
 	stores     uint64 // times that current has been set
 	lateWrites uint64 // writes that have ended after a newer status was stored
@@ -33,8 +40,15 @@ type statusRecord[V any] struct {
 
 // A statusWrite is a write in flight, with the record as it was at its start.
 type statusWrite[V any] struct {
-	entry *entry[statusRecord[V]]
-	began statusRecord[V]
+	entry              *entry[statusRecord[V]]
+	status             *storedStatus[V]
+	stores, lateWrites uint64
+}
+
+// beginWrite notes the state of e, which the caller has locked, and unlocks it.
+func beginWrite[V any](e *entry[statusRecord[V]]) statusWrite[V] {
+	defer e.mu.Unlock()
+	return statusWrite[V]{e, e.value.current.Load(), e.value.stores, e.value.lateWrites}
 }
 
 // Sync opens a reconcile, and returns the status to work from. On first sight
@@ -48,18 +62,16 @@ func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write f
 	e := c.owners.lock(o)
 	if e == nil {
 		first := c.clone(cached)
-		if e = c.owners.claim(o); e.value.current == nil {
-			e.value.set(&first, true)
+		if e = c.owners.claim(o); e.value.stores == 0 {
+			e.value.set(first, true)
 		}
 	}
-	w := statusWrite[V]{e, e.value}
-	e.mu.Unlock()
-
+	w := beginWrite(e)
 	var err error
-	if !w.began.synced {
+	if !w.status.synced {
 		err = c.write(ctx, w, write)
 	}
-	return c.clone(*w.began.current), err
+	return c.clone(w.status.value), err
 }
 
 // Commit closes a reconcile: it stores status as not synced, writes it, and on
@@ -82,13 +94,18 @@ func (c *ExpectedStatus[V]) Commit(ctx context.Context, o Owner, status V, write
 
 // Load returns o's stored status, and whether the server is known to have it.
 func (c *ExpectedStatus[V]) Load(o Owner) (status V, synced, ok bool) {
-	e := c.owners.lock(o)
-	if e == nil {
+	e := c.owners.peek(o.Key)
+	if e == nil || e.owner.UID != o.UID {
 		return status, false, false
 	}
-	current, synced := e.value.current, e.value.synced
-	e.mu.Unlock()
-	return c.clone(*current), synced, true
+	s := e.value.current.Load()
+	if s == nil {
+		// The entry's maker still holds its lock, and is about to fill it.
+		e.mu.Lock()
+		s = e.value.current.Load()
+		e.mu.Unlock()
+	}
+	return c.clone(s.value), s.synced, true
 }
 
 // Store sets o's status without writing it. If it is not synced, the next Sync
@@ -112,16 +129,15 @@ func (c *ExpectedStatus[V]) clone(v V) V {
 func (c *ExpectedStatus[V]) store(o Owner, status V, synced bool) statusWrite[V] {
 	status = c.clone(status)
 	e := c.owners.claim(o)
-	defer e.mu.Unlock()
-	e.value.set(&status, synced)
-	return statusWrite[V]{e, e.value}
+	e.value.set(status, synced)
+	return beginWrite(e)
 }
 
 func (c *ExpectedStatus[V]) write(ctx context.Context, w statusWrite[V], write func(context.Context, V) error) error {
 	// A write that panics counts as one that failed, and may have landed.
 	var landed, rejected bool
 	defer func() { c.finish(w, landed, rejected) }()
-	err := write(ctx, c.clone(*w.began.current))
+	err := write(ctx, c.clone(w.status.value))
 	landed, rejected = err == nil, markOf(err).kind == permanent
 	return err
 }
@@ -132,32 +148,37 @@ func (c *ExpectedStatus[V]) finish(w statusWrite[V], landed, rejected bool) {
 		return
 	}
 	defer w.entry.mu.Unlock()
-	switch r := &w.entry.value; {
-	case r.stores != w.began.stores:
-		r.synced, r.doubtful = false, true
+	r := &w.entry.value
+	switch current := r.current.Load(); {
+	case r.stores != w.stores:
+		r.current.Store(&storedStatus[V]{value: current.value})
+		r.doubtful = true
 		r.lateWrites++
-	case r.synced:
+	case current.synced:
 		// Another write of the same status has succeeded meanwhile.
-	case landed && r.lateWrites == w.began.lateWrites:
-		r.accept()
+	case landed && r.lateWrites == w.lateWrites:
+		r.accept(current.value)
 	case !rejected:
 		r.doubtful = true
 	case r.accepted == nil || r.isOldest:
 		c.owners.remove(w.entry)
 	default:
-		r.set(r.accepted, !r.doubtful)
+		r.set(r.accepted.value, !r.doubtful)
 		r.isOldest = true
 	}
 }
 
-func (r *statusRecord[V]) set(status *V, synced bool) {
-	r.current, r.synced, r.isOldest = status, false, false
+func (r *statusRecord[V]) set(status V, synced bool) {
 	r.stores++
 	if synced {
-		r.accept()
+		r.accept(status)
+		return
 	}
+	r.current.Store(&storedStatus[V]{value: status})
+	r.isOldest = false
 }
 
-func (r *statusRecord[V]) accept() {
-	r.accepted, r.synced, r.isOldest, r.doubtful = r.current, true, true, false
+func (r *statusRecord[V]) accept(status V) {
+	r.accepted, r.isOldest, r.doubtful = &storedStatus[V]{status, true}, true, false
+	r.current.Store(r.accepted)
 }

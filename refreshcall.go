@@ -13,20 +13,22 @@ type refreshed struct {
 // A refreshCall runs refreshes, one at a time, off the waiter's goroutine.
 type refreshCall struct {
 	refreshed
+	crash   *crash
+	done    chan struct{} // signals that the fields above are set
 	run     func()
-	done    chan *crash
 	settled atomic.Bool // the refresh has ended, or the waiter has left
 }
 
 func newRefreshCall(refresh func() refreshed) *refreshCall {
-	c := &refreshCall{done: make(chan *crash, 1)}
+	c := &refreshCall{done: make(chan struct{}, 1)}
 	c.run = func() {
 		guard(func() { c.refreshed = refresh() }, func(crash *crash) {
 			if c.settled.Swap(true) {
 				crash.resume()
 				return
 			}
-			c.done <- crash
+			c.crash = crash
+			c.done <- struct{}{}
 		})
 	}
 	return c
@@ -41,6 +43,7 @@ func (c *refreshCall) start() {
 // is the waiter's to raise.
 func (c *refreshCall) abandon() {
 	if c.settled.Swap(true) {
-		(<-c.done).resume()
+		<-c.done
+		c.crash.resume()
 	}
 }

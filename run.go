@@ -16,14 +16,18 @@ type run struct {
 	hooks    *hooks // nil: none
 	name     string
 	wake     <-chan struct{}
-	start    time.Time
+	start    time.Duration // from origin
 	attempts int
 	ended    error // the context's error, once it has been seen
 	timer    lazyTimer
 }
 
+// origin is an arbitrary fixed moment. Measuring from it reads one clock,
+// where time.Now reads two, and that is much of the cost of a short wait.
+var origin = time.Now()
+
 func newRun(ctx context.Context) run {
-	return run{ctx: ctx, hooks: hooksOf(ctx), start: time.Now()}
+	return run{ctx: ctx, hooks: hooksOf(ctx), start: time.Since(origin)}
 }
 
 // A pause is the time before an attempt. The zero value lets the attempt
@@ -121,7 +125,7 @@ func (r *run) contextEnded() bool {
 	return r.ended != nil
 }
 
-func (r *run) elapsed() time.Duration { return time.Since(r.start) }
+func (r *run) elapsed() time.Duration { return time.Since(origin) - r.start }
 
 // contextErr is like ctx.Err, but counts a deadline as passed from its very
 // instant, so that the context wins a tie with a pause.

@@ -165,8 +165,8 @@ func (c *stateChange) await(call *refreshCall) bool {
 	limit := c.timer.start(add(max(c.conf.Timeout, 0)-c.elapsed(), grace))
 	call.start()
 	select {
-	case crash := <-call.done:
-		crash.resume()
+	case <-call.done:
+		call.crash.resume()
 		c.last = call.refreshed
 		return true
 	case <-limit.C():

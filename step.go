@@ -64,17 +64,18 @@ func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], 
 // A stepper is a waiter restored from a checkpoint for one call.
 type stepper struct {
 	waiter
-	saved   checkpoint    // what the call returns
-	fresh   bool          // this call starts the wait
-	now     time.Duration // the start of this call, from that of the wait
-	rewound bool          // the clock has gone back past the last step
-	done    bool
+	saved     checkpoint    // what the call returns
+	unixStart time.Duration // the start of the wait, by the wall clock
+	fresh     bool          // this call starts the wait
+	now       time.Duration // the start of this call, from that of the wait
+	rewound   bool          // the clock has gone back past the last step
+	done      bool
 }
 
 func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error) {
 	w.begin(ctx, p)
-	w.start = w.start.Round(0) // only the wall clock means anything to another process
-	unix := max(time.Duration(w.start.UnixNano()), 0)
+	unix := unixNow()
+	w.unixStart = unix
 	if text = strings.TrimSpace(text); text == "" {
 		w.fresh, w.saved = true, checkpoint{phase: waiting, start: unix, pause: w.fit(p.Delay, 0).length}
 		return nil
@@ -88,10 +89,13 @@ func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error
 	if w.rewound = w.now < w.saved.last; w.rewound {
 		w.now = min(w.saved.last, unix)
 	}
-	w.start = w.start.Add(-w.now)
+	w.start, w.unixStart = w.start-w.now, unix-w.now
 	w.attempts, w.level = w.saved.attempts, w.saved.level
 	return nil
 }
+
+// unixNow reads the wall clock, the only one that another process shares.
+func unixNow() time.Duration { return max(time.Duration(time.Now().UnixNano()), 0) }
 
 // step makes the attempt, if one is due, and returns the time to the next.
 func (w *stepper) step(h *history, look func() result) time.Duration {
@@ -187,10 +191,9 @@ func (w *stepper) conclude(res result, h *history) outcome {
 
 func (w *stepper) save(p phase, h *history, pause time.Duration) {
 	// The bounds keep the checkpoint readable whatever the clock has done.
-	start := max(time.Duration(w.start.UnixNano()), 0)
-	last := min(max(w.elapsed(), 0), maxDuration-start)
-	h.absentSince = min(max(h.absentSince, 0), last)
-	w.saved = checkpoint{phase: p, start: start, last: last, pause: pause, attempts: w.attempts, level: w.level, history: *h}
+	last := max(unixNow()-w.unixStart, 0)
+	h.absentSince = min(h.absentSince, last)
+	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, level: w.level, history: *h}
 }
 
 func (w *stepper) saveFailure(h *history) {

@@ -62,7 +62,7 @@ func (w *waiter) begin(ctx context.Context, p *Policy) {
 
 // limit makes the callback's context end at d from the start of the wait.
 func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
-	w.ctx, cancel = context.WithDeadline(w.caller, w.start.Add(d))
+	w.ctx, cancel = context.WithTimeout(w.caller, d-w.elapsed())
 	w.limited = true
 	return cancel
 }
