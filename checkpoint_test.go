@@ -64,7 +64,7 @@ func TestVersion1IsWrittenAndRead(t *testing.T) {
 		})
 		scenario(t, "read "+name, func(t *testing.T, tl *timeline) {
 			time.Sleep(savedAt)
-			_, err := goldenStepper(tl.refresh(c.after), " "+golden[name]+"\r\n").finish(t)
+			err := goldenStepper(tl.refresh(c.after), " "+golden[name]+"\r\n").finish(t)
 			assert.ErrorIs(t, err, c.cause)
 			assert.Equal(t, c.calls, tl.times())
 		})

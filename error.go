@@ -134,6 +134,8 @@ func roundedText(d time.Duration) string {
 		d = d.Round(time.Second)
 	case d >= time.Millisecond:
 		d = d.Round(time.Millisecond)
+	case d >= time.Microsecond:
+		d = d.Round(time.Microsecond)
 	}
 	return d.String()
 }

@@ -87,7 +87,7 @@ func TestExpiryLastsUntilObservedOrForgotten(t *testing.T) {
 		e.Expect(web, "old")
 		time.Sleep(5*time.Minute - 1)
 		assertCheck(t, &e, web, wait.Pending, 1)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assertCheck(t, &e, web, wait.Expired, 5*time.Minute)
 
 		e.ExpectN(web, "old", 1)

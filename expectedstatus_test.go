@@ -37,9 +37,9 @@ func (s *statuses) commit(t *testing.T, status string, err error, meanwhile ...f
 	assertBare(t, err, s.Commit(t.Context(), web, status, s.ending(err, meanwhile...)))
 }
 
-func (s *statuses) sync(t *testing.T, cached string, err error, meanwhile ...func()) string {
+func (s *statuses) sync(t *testing.T, cached string, err error) string {
 	t.Helper()
-	status, got := s.Sync(t.Context(), web, cached, s.ending(err, meanwhile...))
+	status, got := s.Sync(t.Context(), web, cached, s.ending(err))
 	assertBare(t, err, got)
 	return status
 }

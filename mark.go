@@ -20,9 +20,14 @@ func Transient(err error) error { return mark{kind: transient}.on(err) }
 // the Policy says, and Wake does not shorten it. If that would pass the wait's
 // deadline, the wait ends at once as a timeout.
 //
-// A d of 0 or less means no pause, so use Transient when a server names no time.
+// A d of 0 means no pause, so use Transient when a server names no time.
+// A negative d, as from a date on a clock that is behind ours, is the same as
+// Transient, so that the wait cannot spin on it.
 func RetryAfter(d time.Duration, err error) error {
-	return mark{kind: delayed, delay: max(d, 0)}.on(err)
+	if d < 0 {
+		return Transient(err)
+	}
+	return mark{kind: delayed, delay: d}.on(err)
 }
 
 type markKind uint8

@@ -31,6 +31,7 @@ func TestEventsOfAStateWait(t *testing.T) {
 
 func TestAnEventIsOneLine(t *testing.T) {
 	assert.Equal(t, "attempt 1 at 2ms: boom; boom", wait.Event{Attempt: 1, Elapsed: 2*ms + 7, Err: errors.Join(errBoom, errBoom)}.String())
+	assert.Equal(t, "attempt 1 at 5µs: final", wait.Event{Attempt: 1, Elapsed: 5007, Final: true}.String())
 }
 
 func TestHooksReachEveryWait(t *testing.T) {

@@ -42,11 +42,11 @@ func (s *stepper) after(t *testing.T) time.Duration {
 }
 
 // finish steps on time until the wait ends.
-func (s *stepper) finish(t *testing.T) (wait.Step[int], error) {
+func (s *stepper) finish(t *testing.T) error {
 	for {
 		step, err := s.step(t.Context())
 		if step.Done || err != nil {
-			return step, err
+			return err
 		}
 		time.Sleep(step.After)
 	}
@@ -164,7 +164,7 @@ func TestStepAfterSuccess(t *testing.T) {
 	})
 	scenario(t, "the target is lost", func(t *testing.T, tl *timeline) {
 		time.Sleep(time.Hour)
-		_, err := start(tl, "p").finish(t)
+		err := start(tl, "p").finish(t)
 		assert.Equal(t, time.Minute, explained(t, err).Elapsed)
 		assert.Equal(t, seconds(3600, 3600.1, 3600.3), tl.times()[:3])
 	})
@@ -201,7 +201,7 @@ func TestALateStepLooksBeforeItTimesOut(t *testing.T) {
 func TestAStreakCanCompleteAfterTheTimeout(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		s := stepper{policy: wait.Policy{Interval: sec, Timeout: sec}, states: streakOf(3), refresh: tl.refresh("p t t p p t")}
-		_, err := s.finish(t)
+		err := s.finish(t)
 		require.ErrorIs(t, err, wait.ErrWaitTimeout)
 
 		time.Sleep(s.after(t))
@@ -212,7 +212,7 @@ func TestAStreakCanCompleteAfterTheTimeout(t *testing.T) {
 			assert.Equal(t, changes+1, s.changes, "only the streak is reset")
 		}
 
-		_, err = s.finish(t)
+		err = s.finish(t)
 		require.NoError(t, err)
 		tl.expect(t, seconds(0, 1, 1, 2, 2, 2, 3, 4), 4*sec)
 	})
@@ -227,7 +227,7 @@ func TestAFailingCallStartsTheWait(t *testing.T) {
 			assert.Equal(t, 1, s.changes)
 			time.Sleep(sec)
 		}
-		_, err := s.finish(t)
+		err := s.finish(t)
 		require.ErrorIs(t, err, wait.ErrWaitTimeout)
 		tl.expect(t, seconds(0, 1, 2, 6, 10), 10*sec)
 	})
@@ -282,7 +282,7 @@ func TestAnAttemptIsDueIfTheClockWentBack(t *testing.T) {
 	})
 	virtual(t, func(t *testing.T, tl *timeline) { // a day earlier
 		s.refresh = tl.refresh("p")
-		_, err := s.finish(t)
+		err := s.finish(t)
 		require.ErrorIs(t, err, wait.ErrWaitTimeout)
 		tl.expect(t, seconds(0, 20, 40), 40*sec)
 	})

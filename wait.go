@@ -66,7 +66,8 @@ func JitterUntilWithContext(ctx context.Context, f func(context.Context), period
 // closed. It has no deadline and no values, and starts no goroutine.
 //
 // A value sent on parentCh reaches only one receiver. That is enough to stop
-// one loop of this package, but not a context derived from this one.
+// one loop of this package, but package context requires the channel to be
+// closed if any context is derived from this one.
 func ContextForChannel(parentCh <-chan struct{}) context.Context {
 	return channelContext(parentCh)
 }

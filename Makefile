@@ -1,0 +1,48 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+MODULES := . compare examples/controller examples/provider
+
+.PHONY: test test-go1.25 cover lint compare soak fuzz e2e e2e-controller e2e-provider bench chart
+
+test:
+	go test -race ./...
+
+test-go1.25:
+	go=$$(scripts/tool go1.25); unset GOROOT; export GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc; \
+	"$$go" version; "$$go" test -race ./...
+
+# The package's own tests must reach 97% of it, and pass in any order.
+cover:
+	go test -count=50 -shuffle=on -coverprofile=cover.out .
+	go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= 97 } END { exit !ok }'
+
+lint:
+	lint=$$(scripts/tool golangci-lint); \
+	for m in $(MODULES); do (cd $$m; echo "lint $$m"; go mod tidy -diff; go build -o /dev/null ./...; go vet ./...; "$$lint" run); done
+
+compare:
+	cd compare && go test -race -count=1 -v .
+
+soak:
+	cd compare && go test -race -count=1 -timeout=1h -v -run 'Stress|Linearizable' . -soak
+
+fuzz:
+	go test -run '^$$' -fuzz FuzzCheckpoint -fuzztime 1m .
+
+e2e: e2e-controller e2e-provider
+
+e2e-controller:
+	apiserver=$$(scripts/tool kube-apiserver); etcd=$$(scripts/tool etcd); cd examples/controller; \
+	TEST_ASSET_KUBE_APISERVER=$$apiserver TEST_ASSET_ETCD=$$etcd go test -race -count=1 -timeout=20m -v .
+
+e2e-provider:
+	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .
+
+# Ten short rounds, so that a slow spell of the machine falls on every contender.
+bench:
+	benchstat=$$(scripts/tool benchstat); cd compare; go test -c -o compare.test .; \
+	for _ in {1..10}; do ./compare.test -test.run '^$$' -test.bench . -test.benchtime 400ms; done >bench.out; \
+	"$$benchstat" bench.out
+
+chart:
+	cd compare && go test -count=1 -run TestChart . -update

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"time"
+
+	"github.com/wait/wait"
+)
+
+// The list of servers lags behind creates, as a controller's cache does.
+const listLag = 700 * time.Millisecond
+
+type server struct {
+	Name  string
+	State string
+}
+
+// A cloud is a small HTTP API on loopback, and a client for it.
+type cloud struct {
+	*httptest.Server
+	mu      sync.Mutex
+	created []time.Time
+}
+
+func startCloud() *cloud {
+	c := &cloud{}
+	mux := http.NewServeMux()
+	handle := func(pattern string, reply func(*http.Request) []server) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			_ = json.NewEncoder(w).Encode(reply(r))
+		})
+	}
+	handle("POST /servers", func(*http.Request) []server {
+		c.created = append(c.created, time.Now())
+		return c.olderThan(0)[len(c.created)-1:]
+	})
+	handle("GET /servers", func(*http.Request) []server { return c.olderThan(listLag) })
+	c.Server = httptest.NewServer(mux)
+	return c
+}
+
+func (c *cloud) olderThan(least time.Duration) (servers []server) {
+	for i, created := range c.created {
+		s := server{Name: fmt.Sprint("web-", i+1), State: "running"}
+		switch age := time.Since(created); {
+		case age < least:
+			continue
+		case age < 1400*time.Millisecond:
+			s.State = "provisioning"
+		case age < 2000*time.Millisecond:
+			s.State = "booting"
+		}
+		servers = append(servers, s)
+	}
+	return servers
+}
+
+func (c *cloud) creates() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.created)
+}
+
+func (c *cloud) call(ctx context.Context, method string) (servers []server, err error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+"/servers", nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.Client().Do(req)
+	if err != nil {
+		return nil, wait.Transient(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	err = json.NewDecoder(resp.Body).Decode(&servers)
+	return servers, err
+}
+
+func (c *cloud) list(ctx context.Context) ([]server, error) { return c.call(ctx, http.MethodGet) }
+
+func (c *cloud) create(ctx context.Context) (server, error) {
+	servers, err := c.call(ctx, http.MethodPost)
+	if err != nil {
+		return server{}, err
+	}
+	return servers[0], nil
+}
+
+func (c *cloud) get(ctx context.Context, name string) (server, error) {
+	servers, err := c.list(ctx)
+	if err != nil {
+		return server{}, err
+	}
+	for _, s := range servers {
+		if s.Name == name {
+			return s, nil
+		}
+	}
+	return server{}, wait.ErrAbsent
+}
