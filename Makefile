@@ -38,11 +38,11 @@ e2e-controller:
 e2e-provider:
 	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .
 
-# Ten short rounds, so that a slow spell of the machine falls on every contender.
+# Many short rounds, so that a slow spell of the machine falls on every contender.
 bench:
 	benchstat=$$(scripts/tool benchstat); cd compare; go test -c -o compare.test .; \
-	for _ in {1..10}; do ./compare.test -test.run '^$$' -test.bench . -test.benchtime 400ms; done >bench.out; \
-	"$$benchstat" bench.out
+	for _ in {1..20}; do ./compare.test -test.run '^$$' -test.bench . -test.benchtime 400ms; done >bench.out; \
+	"$$benchstat" bench.out; go run ./ratios <bench.out
 
 chart:
 	cd compare && go test -count=1 -run TestChart . -update

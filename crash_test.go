@@ -27,10 +27,15 @@ func assertGoexits(t *testing.T, f func()) {
 	assert.False(t, returned)
 }
 
-// libraryGoroutines counts the live goroutines that package wait started.
-func libraryGoroutines() int {
+// libraryGoroutines counts the goroutines in a bubble that package wait started.
+func libraryGoroutines() (n int) {
 	buf := make([]byte, 1<<20)
-	return strings.Count(string(buf[:runtime.Stack(buf, true)]), "created by github.com/wait/wait.")
+	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
+		if strings.Contains(stack, "synctest bubble") && strings.Contains(stack, "created by github.com/wait/wait.") {
+			n++
+		}
+	}
+	return n
 }
 
 func explodeAfterAMinute() {

@@ -247,13 +247,14 @@ func TestARefreshCrashesOnTheCallersGoroutine(t *testing.T) { // T9
 
 func TestAPausingWaiterHoldsNoGoroutine(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
-		conf := tl.conf("p t")
+		conf := taking(sec, tl.conf("p t"))
 		go func() {
 			_, err := conf.WaitForState()
 			assert.NoError(t, err)
 		}()
 		synctest.Wait()
-		assert.Equal(t, seconds(0), tl.times())
+		assert.Equal(t, 1, libraryGoroutines(), "during a refresh")
+		time.Sleep(1100 * ms)
 		assert.Zero(t, libraryGoroutines())
 	})
 }

@@ -117,14 +117,16 @@ func (l load) measure(b *testing.B, n int) {
 	}
 	run := func(atPeak func()) { inBubble(func(ctx context.Context) { l.run(ctx, names, atPeak) }) }
 
-	run(func() {}) // the runtime keeps dead goroutines for reuse, so make them first
-	var bytes, goroutines float64
-	bytes, goroutines = -held(), -float64(runtime.NumGoroutine())
-	run(func() { bytes, goroutines = bytes+held(), goroutines+float64(runtime.NumGoroutine()) })
-
+	// The runtime keeps dead goroutines and their stacks for reuse. Warm up, and
+	// force collections only afterwards, or a size that gets few iterations pays
+	// for more of that than the other.
+	run(func() {})
 	for b.Loop() {
 		run(func() {})
 	}
+	bytes, goroutines := -held(), -float64(runtime.NumGoroutine())
+	run(func() { bytes, goroutines = bytes+held(), goroutines+float64(runtime.NumGoroutine()) })
+
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/op")
 	b.ReportMetric(bytes/float64(n), "held-B/op")
 	b.ReportMetric(float64(int(goroutines/float64(n)+0.5)), "goroutines/op")
