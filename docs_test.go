@@ -1,0 +1,41 @@
+package wait_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// read returns the contents of the files that match the patterns, by path.
+func read(t *testing.T, patterns ...string) map[string]string {
+	files := map[string]string{}
+	for _, pattern := range patterns {
+		paths, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, paths, pattern)
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			files[path] = string(data)
+		}
+	}
+	return files
+}
+
+func TestCodeInDocsComesFromExamples(t *testing.T) {
+	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
+	var examples string
+	for _, text := range read(t, "example*_test.go") {
+		examples += squeeze(text)
+	}
+	for path, text := range read(t, "README.md", "docs/*.md") {
+		for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			assert.True(t, strings.Contains(examples, squeeze(block[1])), "%s has code that no example has:\n%s", path, block[1])
+		}
+	}
+}
