@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -84,9 +85,9 @@ func TestManyOwners(t *testing.T) {
 func TestARecreatedOwnerStartsClean(t *testing.T) {
 	w := newWorld(t, 0)
 	w.dropChildren.Store(1)
-	var hold atomic.Bool
+	var hold sync.Mutex
 	r := w.start(func(r *replica) {
-		r.onReconcile = func(client.ObjectKey) { w.until("the release", func() bool { return !hold.Load() }) }
+		r.onReconcile = func(client.ObjectKey) { hold.Lock(); defer hold.Unlock() }
 	})
 	old := w.create("web", 5)
 	w.untilStatus(old, 0, "Ready")
@@ -94,14 +95,16 @@ func TestARecreatedOwnerStartsClean(t *testing.T) {
 	require.Equal(t, []string{created}, r.expected.Outstanding(wait.Owner{Key: w.namespace + "/web", UID: string(old.UID)}))
 
 	// Hold the controller back, so that it never sees the name unused.
-	hold.Store(true)
+	hold.Lock()
+	release := sync.OnceFunc(hold.Unlock)
+	defer release()
 	require.NoError(t, admin.Delete(t.Context(), old))
 	fleet := w.create("web", 5)
 	w.until("the cache to show the new owner", func() bool {
 		var cached Fleet
 		return r.Client.Get(t.Context(), client.ObjectKeyFromObject(fleet), &cached) == nil && cached.UID == fleet.UID
 	})
-	hold.Store(false)
+	release()
 
 	w.untilStatus(fleet, 5, "Ready")
 	assert.EqualValues(t, 10, w.creates.Load())
