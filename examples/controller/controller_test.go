@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -129,18 +130,24 @@ func TestADroppedEventCausesNoDuplicate(t *testing.T) {
 	assert.EqualValues(t, 7, w.creates.Load())
 }
 
-// progress returns numbers that grow as a status advances.
-func progress(s FleetStatus) (children, attempts int) {
-	if fields := strings.Split(s.Checkpoint, "."); len(fields) > 5 {
-		attempts, _ = strconv.Atoi(fields[5])
+// follows reports whether a controller that knew of old could have decided on s.
+// A checkpoint that changes without a further attempt was made from an older one.
+func follows(s, old FleetStatus) bool {
+	attempts := func(s FleetStatus) (n int) {
+		if s.Database == "Ready" {
+			return math.MaxInt
+		}
+		if fields := strings.Split(s.Checkpoint, "."); len(fields) > 5 {
+			n, _ = strconv.Atoi(fields[5])
+		}
+		return n
 	}
-	if s.Database == "Ready" {
-		attempts = 1 << 30
-	}
-	return s.Children, attempts
+	return s.Children >= old.Children && (s.Checkpoint == old.Checkpoint || attempts(s) > attempts(old))
 }
 
-func TestStatusNeverGoesBackwards(t *testing.T) {
+// watchStatuses follows a Fleet from creation to deletion, while its events lag
+// and its status writes fail. It returns the steps backwards that a watcher saw.
+func watchStatuses(t *testing.T, configure func(*replica)) (backwards []string) {
 	w := newWorld(t, 3*time.Second)
 	w.eventDelay = map[string]time.Duration{"fleets": 500 * ms, "configmaps": 200 * ms}
 	var writes, finalWrites atomic.Int32
@@ -158,7 +165,7 @@ func TestStatusNeverGoesBackwards(t *testing.T) {
 	watch, err := admin.Watch(t.Context(), &FleetList{}, &client.ListOptions{Namespace: w.namespace, Raw: fromCache})
 	require.NoError(t, err)
 	defer watch.Stop()
-	r = w.start(nil)
+	r = w.start(configure)
 	close(started)
 
 	fleet := w.create("web", 3)
@@ -167,19 +174,17 @@ func TestStatusNeverGoesBackwards(t *testing.T) {
 	require.NoError(t, admin.Delete(t.Context(), fleet))
 
 	var last FleetStatus
-	seen := 0
 	for e := range watch.ResultChan() {
 		require.IsType(t, fleet, e.Object, "%+v", e.Object)
 		status := e.Object.(*Fleet).Status
-		children, attempts := progress(status)
-		lastChildren, lastAttempts := progress(last)
-		require.True(t, children >= lastChildren && attempts >= lastAttempts, "%+v came after %+v", status, last)
-		if last, seen = status, seen+1; e.Type == "DELETED" {
+		if !follows(status, last) {
+			backwards = append(backwards, fmt.Sprintf("%+v came after %+v", status, last))
+		}
+		if last = status; e.Type == "DELETED" {
 			break
 		}
 	}
 	assert.Equal(t, FleetStatus{Children: 3, Database: "Ready", Checkpoint: "v1.done"}, last)
-	assert.Greater(t, seen, 4)
 	assert.Greater(t, w.statusFailures.Load(), int32(4))
 
 	w.until("the sweeper to delete the database", func() bool {
@@ -187,6 +192,20 @@ func TestStatusNeverGoesBackwards(t *testing.T) {
 		return err == nil && len(ids) == 0
 	})
 	assert.Zero(t, r.statuses.Len())
+	return backwards
+}
+
+func TestStatusNeverGoesBackwards(t *testing.T) {
+	assert.Empty(t, watchStatuses(t, nil))
+}
+
+// The control for the test above.
+func TestWithoutExpectedStatusItDoes(t *testing.T) {
+	backwards := watchStatuses(t, func(r *replica) {
+		r.onReconcile = func(key client.ObjectKey) { r.statuses.Forget(wait.Owner{Key: key.String()}) }
+	})
+	t.Logf("%d steps backwards", len(backwards))
+	assert.NotEmpty(t, backwards)
 }
 
 func TestANewLeaderKeepsTheDeadline(t *testing.T) {
