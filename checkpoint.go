@@ -30,6 +30,9 @@ const (
 	done     phase = "done"
 )
 
+// afterFailure reports whether the wait has returned an error, and not gone on since.
+func (p phase) afterFailure() bool { return p == failed || p == timedOut }
+
 const (
 	checkpointVersion = "v1"
 	doneCheckpoint    = checkpointVersion + "." + string(done)
@@ -92,7 +95,7 @@ func scanCheckpoint(fields []string) (c checkpoint, ok bool) {
 
 // plausible reports whether some wait could have reached c.
 func (c *checkpoint) plausible() bool {
-	return (c.phase == waiting || c.phase == failed || c.phase == timedOut) &&
+	return (c.phase == waiting || c.phase.afterFailure()) &&
 		c.last <= maxDuration-c.start &&
 		c.level <= c.attempts &&
 		c.history.streak <= c.attempts &&

@@ -123,9 +123,6 @@ func (e *Expectations) observe(o Owner, n int, ids ...string) {
 // TTL when Expired. An owner stays Expired until the ids that are too old are
 // observed, or until it is forgotten.
 func (e *Expectations) Check(o Owner) (Verdict, time.Duration) {
-	if e.owners.peek(o.Key) == nil {
-		return Satisfied, 0 // the usual case, kept short
-	}
 	owner := e.owners.lock(o)
 	if owner == nil {
 		return Satisfied, 0

@@ -1,7 +1,6 @@
 package wait
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -63,10 +62,10 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 		if err != nil {
 			_, stopping = r.cutShort(err)
 		}
-		failures := l.finished(consume(err), stopping)
-		m := markOf(err)
+		m, err := markOf(err), consume(err)
+		failures := l.finished(err, stopping)
 		if m.kind == permanent && !stopping {
-			result = consume(err)
+			result = err
 			return outcome{final: true, err: err}
 		}
 		return outcome{next: l.next(&r, m, failures), err: err}
@@ -158,25 +157,27 @@ func (l *Loop) finished(err error, stopping bool) int {
 }
 
 func (l *Loop) validate(f func(context.Context) error) error {
-	p := &l.Retry
-	check := func(bad bool, field, problem string) error {
-		if bad {
-			return invalid(field, problem)
-		}
-		return nil
+	switch {
+	case f == nil:
+		return invalid("f", "is nil")
+	case l.Delay < 0:
+		return invalid("Loop.Delay", "is negative")
+	case l.Period < 0:
+		return invalid("Loop.Period", "is negative")
+	case !isFraction(l.Jitter):
+		return invalid("Loop.Jitter", "must be between 0 and 1")
+	case l.MinGap < 0:
+		return invalid("Loop.MinGap", "is negative")
+	case l.Retry.Delay != 0:
+		return invalid("Loop.Retry.Delay", "must not be set")
+	case l.Retry.Attempts != 0:
+		return invalid("Loop.Retry.Attempts", "must not be set")
+	case l.Retry.Timeout != 0:
+		return invalid("Loop.Retry.Timeout", "must not be set")
+	case l.Retry.Grace != 0:
+		return invalid("Loop.Retry.Grace", "must not be set")
+	case l.Retry.Wake != nil:
+		return invalid("Loop.Retry.Wake", "must not be set")
 	}
-	const negative, unused = "is negative", "must not be set"
-	return cmp.Or(
-		check(f == nil, "f", "is nil"),
-		check(l.Delay < 0, "Loop.Delay", negative),
-		check(l.Period < 0, "Loop.Period", negative),
-		check(!isFraction(l.Jitter), "Loop.Jitter", "must be between 0 and 1"),
-		check(l.MinGap < 0, "Loop.MinGap", negative),
-		check(p.Delay != 0, "Loop.Retry.Delay", unused),
-		check(p.Attempts != 0, "Loop.Retry.Attempts", unused),
-		check(p.Timeout != 0, "Loop.Retry.Timeout", unused),
-		check(p.Grace != 0, "Loop.Retry.Grace", unused),
-		check(p.Wake != nil, "Loop.Retry.Wake", unused),
-		p.validate("Loop.Retry"),
-	)
+	return l.Retry.validate("Loop.Retry")
 }

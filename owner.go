@@ -49,12 +49,15 @@ func (m *ownerMap[T]) lockKey(key string) *entry[T] {
 
 // lock returns o's entry, locked, or nil.
 func (m *ownerMap[T]) lock(o Owner) *entry[T] {
-	e := m.lockKey(o.Key)
-	if e != nil && e.owner.UID != o.UID {
-		e.mu.Unlock()
-		return nil
+	for {
+		e := m.peek(o.Key)
+		if e == nil || e.owner.UID != o.UID {
+			return nil
+		}
+		if e.lock() {
+			return e
+		}
 	}
-	return e
 }
 
 // claim returns o's entry, locked. It makes one if need be, in place of

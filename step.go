@@ -160,7 +160,7 @@ func (w *stepper) attemptLimit() (time.Duration, bool) {
 // conclude decides what follows an attempt, and updates the checkpoint.
 func (w *stepper) conclude(res result, h *history) outcome {
 	was := w.saved.phase
-	if res.confirming && (was == failed || was == timedOut) {
+	if res.confirming && was.afterFailure() {
 		// The limits no longer apply, or a late streak could never complete.
 		w.level = max(w.level, 1)
 		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.level))}}
@@ -198,7 +198,7 @@ func (w *stepper) save(p phase, h *history, pause time.Duration) {
 
 func (w *stepper) saveFailure(h *history) {
 	switch {
-	case w.saved.phase == failed || w.saved.phase == timedOut:
+	case w.saved.phase.afterFailure():
 		w.saved.history.streak = 0
 		// The error settles like the checkpoint, since its text may be saved too.
 		if e := w.failure; e != nil && e.contextErr == nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -140,8 +139,12 @@ func (r *reconciler) sweep(ctx context.Context) error {
 	if err := r.server.List(ctx, &fleets); err != nil {
 		return err
 	}
+	owned := map[string]bool{}
+	for _, fleet := range fleets.Items {
+		owned[string(fleet.UID)] = true
+	}
 	for _, id := range ids {
-		if !slices.ContainsFunc(fleets.Items, func(f Fleet) bool { return string(f.UID) == id }) {
+		if !owned[id] {
 			err = errors.Join(err, r.cloud.Delete(ctx, id))
 		}
 	}
