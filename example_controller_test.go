@@ -106,9 +106,11 @@ func ExampleStepState() {
 
 	reconcile := func(ctx context.Context) (requeueAfter time.Duration, err error) {
 		step, err := wait.StepState(ctx, policy, states, status.Checkpoint, refresh)
-		status.Checkpoint = step.Checkpoint // save it, with an error too
+		if step.Checkpoint != status.Checkpoint { // save it, with an error too
+			status.Checkpoint, status.Ready = step.Checkpoint, step.Done
+		}
 		if step.Seen {
-			status.Ready, status.State = step.Done, step.Value.State
+			status.State = step.Value.State
 		}
 		return step.After, err
 	}

@@ -37,7 +37,7 @@ const (
 	// Satisfied means that nothing is outstanding.
 	Satisfied
 	// Expired means that a write has been outstanding for TTL, so its event may
-	// be lost. List from the server, not the cache, and call Forget.
+	// be lost. List from the server, and call Forget once the cache agrees with it.
 	Expired
 )
 
