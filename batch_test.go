@@ -180,6 +180,34 @@ func TestAFetchErrorIsNeverAbsence(t *testing.T) {
 	assert.Zero(t, v)
 }
 
+func TestAFetchErrorReachesOnlyItsCallers(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := newBatchTest(tl, 5*sec, 1)
+		fetch := b.Fetch
+		b.Fetch = func(ctx context.Context, keys []string) (map[string]int, error) {
+			if keys[0] == "bad" {
+				return nil, errBoom
+			}
+			return fetch(ctx, keys)
+		}
+		for i, key := range []string{"a", "bad", "c"} {
+			b.get(t, key, time.Duration(i)*ms, patient)
+		}
+		b.expect(t, []string{"0s [a]", "5s [c]"}, map[time.Duration]string{ms: "5s 0 boom", 2 * ms: "6s 2 <nil>"})
+	})
+}
+
+func TestMaxPauseLeavesABatchAlone(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := newBatchTest(tl, 5*sec, 0)
+		for range 2 {
+			_, err := b.Get(wait.WithMaxPause(t.Context(), 0), "a")
+			require.NoError(t, err)
+		}
+		b.expect(t, []string{"0s [a]", "5s [a]"}, nil)
+	})
+}
+
 func TestAFetchCrashReachesOnlyItsCallers(t *testing.T) {
 	virtual(t, func(t *testing.T, _ *timeline) {
 		b := wait.Batch[string, int]{Interval: sec, MaxKeys: 1, Fetch: func(_ context.Context, keys []string) (map[string]int, error) {

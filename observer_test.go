@@ -45,7 +45,13 @@ func TestHooksReachEveryWait(t *testing.T) {
 		"PollUntilContextTimeout": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
 			return wait.PollUntilContextTimeout(ctx, d, d, false, c)
 		},
-		"PollUntilWithContext": wait.PollUntilWithContext,
+		"PollUntilWithContext":          wait.PollUntilWithContext,
+		"PollImmediateUntilWithContext": wait.PollImmediateUntilWithContext,
+		"NonSlidingUntilWithContext": func(ctx context.Context, d time.Duration, c wait.ConditionWithContextFunc) error {
+			ctx, f := cancelWhenDone(ctx, c)
+			wait.NonSlidingUntilWithContext(ctx, f, d)
+			return nil
+		},
 		"DelayFunc.Until": func(ctx context.Context, _ time.Duration, c wait.ConditionWithContextFunc) error {
 			return backoff.DelayFunc().Until(ctx, false, false, c)
 		},

@@ -168,6 +168,13 @@ func TestStepAfterSuccess(t *testing.T) {
 		assert.Equal(t, time.Minute, explained(t, err).Elapsed)
 		assert.Equal(t, seconds(3600, 3600.1, 3600.3), tl.times()[:3])
 	})
+	scenario(t, "the resource is gone", func(t *testing.T, tl *timeline) {
+		s := start(tl, "-")
+		step, err := s.step(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, wait.Step[int]{After: 100 * ms, Checkpoint: s.checkpoint}, step)
+		assert.Equal(t, 1, s.changes, "only the checkpoint shows the loss")
+	})
 	scenario(t, "an error does not show that it is lost", func(t *testing.T, tl *timeline) {
 		s := start(tl, "? 429 !")
 		assert.Equal(t, 10*sec, s.after(t))
@@ -269,6 +276,18 @@ func TestStepAndHooks(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, time.Nanosecond, step.After, "After stays positive")
 		assert.Equal(t, []wait.Event{{Name: "db", Attempt: 2, Elapsed: sec, State: "p"}}, *events)
+	})
+}
+
+func TestWakePlaysNoPartInAStep(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		wake := make(chan struct{}, 1)
+		wake <- struct{}{}
+		s := stepper{policy: wait.Policy{Interval: time.Minute, Wake: wake}, states: toT, refresh: tl.refresh("p")}
+
+		assert.Equal(t, seconds(60, 60), take(2, func() time.Duration { return s.after(t) }))
+		assert.Equal(t, seconds(0), tl.times())
+		assert.Len(t, wake, 1)
 	})
 }
 
