@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -103,7 +104,7 @@ func ExponentialBackoffWithContext(ctx context.Context, backoff Backoff, conditi
 		return ErrWaitTimeout
 	}
 	r := newRun(ctx)
-	return r.poll(pause{}, condition, func() (time.Duration, error) {
+	return poll(&r, pause{}, condition, func() (time.Duration, error) {
 		if backoff.Steps == 1 {
 			return 0, ErrWaitTimeout
 		}
@@ -130,4 +131,190 @@ func jitterIfSet(d time.Duration, factor float64) time.Duration {
 		return Jitter(d, factor)
 	}
 	return max(d, 0)
+}
+
+// A DelayFunc returns the length of the next pause each time it is called.
+type DelayFunc func() time.Duration
+
+// Until calls condition until it is done or fails, or until the context ends,
+// when it returns ctx.Err(). If immediate is true the first call is made at
+// once, even if the context has already ended. Each pause counts from the end
+// of a call if sliding is true, and from its start otherwise.
+func (fn DelayFunc) Until(ctx context.Context, immediate, sliding bool, condition ConditionWithContextFunc) error {
+	r := newRun(ctx)
+	first := pause{skip: immediate}
+	if !immediate {
+		first.length = fn()
+	}
+	return pollWithDelay(&r, first, fn, sliding, condition)
+}
+
+// Concurrent returns a function that calls fn under a lock, so that several
+// goroutines can share one series of pauses.
+func (fn DelayFunc) Concurrent() DelayFunc {
+	var mu sync.Mutex
+	return func() time.Duration {
+		mu.Lock()
+		defer mu.Unlock()
+		return fn()
+	}
+}
+
+// Timer returns a timer on the clock c for the pauses of fn. A nil c means
+// the real clock.
+//
+// Like the clocks of k8s.io/utils/clock, c must also have a method
+// NewTimer(time.Duration) whose result is a [ClockTimer]. If it does not,
+// Timer panics with an error that matches [ErrInvalid].
+func (fn DelayFunc) Timer(c interface{ Now() time.Time }) Timer {
+	return &delayTimer{delay: fn, lazy: lazyTimer{newTimer: reflectTimerFunc(c)}}
+}
+
+// A Timer signals the end of each pause in a series, for callers that write
+// their own select loop. It starts at the first call of C or Next, and is not
+// safe for concurrent use.
+type Timer interface {
+	// C returns the channel that receives a value when the pause ends.
+	C() <-chan time.Time
+	// Next starts the next pause.
+	Next()
+	// Stop releases the timer. It does not close the channel.
+	Stop()
+}
+
+// A delayTimer asks a DelayFunc for the length of each pause.
+type delayTimer struct {
+	delay DelayFunc
+	lazy  lazyTimer
+}
+
+func (t *delayTimer) C() <-chan time.Time {
+	if t.lazy.timer == nil {
+		t.Next()
+	}
+	return t.lazy.timer.C()
+}
+
+func (t *delayTimer) Next() { t.lazy.start(max(t.delay(), 0)) }
+
+func (t *delayTimer) Stop() { t.lazy.stop() }
+
+// A tickTimer fires at a fixed rate, whether or not Next is called.
+type tickTimer struct {
+	interval time.Duration
+	ticker   *time.Ticker
+}
+
+func (t *tickTimer) C() <-chan time.Time {
+	t.Next()
+	return t.ticker.C
+}
+
+func (t *tickTimer) Next() {
+	if t.ticker == nil {
+		t.ticker = time.NewTicker(t.interval)
+	}
+}
+
+func (t *tickTimer) Stop() {
+	if t.ticker != nil {
+		t.ticker.Stop()
+	}
+}
+
+// A readyTimer is a closed channel: it never makes its reader wait.
+type readyTimer <-chan time.Time
+
+func newReadyTimer() Timer {
+	c := make(chan time.Time)
+	close(c)
+	return readyTimer(c)
+}
+
+func (t readyTimer) C() <-chan time.Time { return t }
+
+func (readyTimer) Next() {}
+
+func (readyTimer) Stop() {}
+
+// A BackoffManager supplies the pauses of [BackoffUntil]. Those that this
+// package makes reuse one timer, and are not safe for concurrent use.
+type BackoffManager interface {
+	// Backoff starts the next pause and returns the timer that ends it.
+	Backoff() ClockTimer
+}
+
+// NewExponentialBackoffManager returns a manager whose pauses grow from
+// initBackoff by backoffFactor up to maxBackoff, and are then lengthened by
+// jitter as in [Backoff]. They start afresh whenever more than resetDuration
+// passes between two calls of Backoff.
+//
+// The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
+func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDuration time.Duration, backoffFactor, jitter float64, c interface {
+	Now() time.Time
+	NewTimer(time.Duration) T
+},
+) BackoffManager {
+	var (
+		initial = Backoff{Duration: initBackoff, Factor: backoffFactor, Jitter: jitter, Steps: math.MaxInt, Cap: maxBackoff}
+		current = initial
+		now     = nowFunc(c)
+		last    = now()
+	)
+	return newManager(timerFunc(c), func() time.Duration {
+		t := now()
+		if t.Sub(last) > resetDuration {
+			current = initial
+		}
+		last = t
+		return current.Step()
+	})
+}
+
+// NewJitteredBackoffManager returns a manager whose pauses all last duration,
+// lengthened by jitter as in [Backoff].
+//
+// The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
+func NewJitteredBackoffManager[T ClockTimer](duration time.Duration, jitter float64, c interface{ NewTimer(time.Duration) T }) BackoffManager {
+	return newManager(timerFunc(c), Backoff{Duration: duration, Jitter: jitter}.DelayFunc())
+}
+
+type manager struct {
+	delay DelayFunc
+	timer lazyTimer
+}
+
+func newManager(newTimer func(time.Duration) ClockTimer, delay DelayFunc) BackoffManager {
+	return &manager{delay: delay, timer: lazyTimer{newTimer: newTimer}}
+}
+
+func (m *manager) Backoff() ClockTimer { return m.timer.start(m.delay()) }
+
+// BackoffUntil is [BackoffUntilWithContext] with a stop channel.
+func BackoffUntil[T ClockTimer](f func(), backoff interface{ Backoff() T }, sliding bool, stopCh <-chan struct{}) {
+	BackoffUntilWithContext(ContextForChannel(stopCh), func(context.Context) { f() }, backoff, sliding)
+}
+
+// BackoffUntilWithContext is like [UntilWithContext], but takes its pauses
+// from backoff. Each starts after a call of f if sliding is true, and before
+// it otherwise.
+//
+// backoff is a [BackoffManager], or a manager whose Backoff method returns
+// another package's timer type; T is inferred from it.
+func BackoffUntilWithContext[T ClockTimer](ctx context.Context, f func(ctx context.Context), backoff interface{ Backoff() T }, sliding bool) {
+	r := newRun(ctx)
+	// The manager's timer has no known length, so a cap runs beside it.
+	limit := r.capped(maxDuration)
+	// The only possible error is the context's, which the caller has.
+	_ = r.loop(pause{}, func() outcome {
+		next := pause{length: limit, open: limit == maxDuration}
+		if !sliding {
+			next.until = backoff.Backoff()
+		}
+		f(ctx)
+		if sliding {
+			next.until = backoff.Backoff()
+		}
+		return outcome{next: next}
+	})
 }

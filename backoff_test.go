@@ -124,3 +124,49 @@ func TestExponentialManagerGrowsAndResets(t *testing.T) {
 		tl.expect(t, seconds(0, 1, 3, 7, 12, 17, 48, 50), 51*sec)
 	})
 }
+
+func TestTimers(t *testing.T) {
+	doubling := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 5}
+	for name, c := range map[string]struct {
+		timer func() wait.Timer
+		want  []time.Duration
+	}{
+		"growing":        {doubling.Timer, seconds(12, 17, 26)},
+		"real clock":     {func() wait.Timer { return doubling.DelayFunc().Timer(nil) }, seconds(12, 17, 26)},
+		"injected clock": {func() wait.Timer { return doubling.DelayFunc().Timer(&staleClock{}) }, seconds(12, 17, 26)},
+		"fixed rate":     {wait.Backoff{Duration: 2 * sec}.Timer, seconds(12, 14, 16)},
+		"no pause":       {wait.Backoff{}.Timer, seconds(10, 11, 12)},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			c.timer().Stop()
+			timer := c.timer()
+			defer timer.Stop()
+			time.Sleep(10 * sec) // it has not started yet
+			for range 3 {
+				<-timer.C()
+				tl.call()
+				time.Sleep(sec)
+				timer.Next()
+			}
+			assert.Equal(t, c.want, tl.times())
+		})
+	}
+}
+
+func TestDelayFuncUntil(t *testing.T) {
+	for name, c := range map[string]struct {
+		immediate, sliding bool
+		calls              []time.Duration
+	}{
+		"immediate sliding": {true, true, seconds(0, 3, 8, 17)},
+		"immediate":         {true, false, seconds(0, 2, 6, 14)},
+		"sliding":           {false, true, seconds(2, 7, 16)},
+		"neither":           {false, false, seconds(2, 6, 14)},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			delay := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 10}.DelayFunc()
+			assertBare(t, context.DeadlineExceeded, delay.Until(deadlineIn(t, 20*sec), c.immediate, c.sliding, tl.slow(sec)))
+			tl.expect(t, c.calls, 20*sec)
+		})
+	}
+}

@@ -1,6 +1,10 @@
 package wait
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"time"
+)
 
 // For calls check until it reports true, with the pauses and limits of p.
 //
@@ -69,4 +73,167 @@ func DoValue[T any](ctx context.Context, p Policy, try func(context.Context) (T,
 		return err
 	})
 	return last, err
+}
+
+// A waiter is a Policy in progress. Its run has the callback's context, which
+// ends at Timeout plus Grace.
+type waiter struct {
+	run
+	policy  Policy
+	caller  context.Context // the context that the wait was given
+	horizon context.Context // if not nil, no RetryAfter may reach its deadline
+	level   int             // the argument of Policy.Pause for the last pause
+	limited bool            // the callback's context is not the caller's
+	overdue bool            // the wait has timed out, whatever the clock says
+	lastErr error
+
+	err     error  // what the wait returns
+	failure *Error // the same, if the wait gave up of its own accord
+}
+
+// A result is what one attempt showed.
+type result struct {
+	done       bool
+	confirming bool  // in a streak, so the pause does not grow
+	retry      bool  // err lets the wait go on unless it is Permanent
+	blind      bool  // the refresh failed, so the state is unknown
+	tolerated  bool  // err is an absence, and no failure
+	err        error // from the callback
+	cause      error // from the state machine, which ends the wait
+	state      string
+}
+
+// wait makes attempts as p says until one ends the wait.
+func (w *waiter) wait(ctx context.Context, p *Policy, attempt func(context.Context) result) error {
+	if err := p.validate("Policy"); err != nil {
+		return err
+	}
+	w.begin(ctx, p)
+	w.wake, w.horizon = p.Wake, ctx
+	if p.Timeout < 0 {
+		w.giveUp(ErrWaitTimeout)
+		return w.err
+	}
+	if p.Timeout > 0 {
+		defer w.limit(add(p.Timeout, p.grace()))()
+	}
+	if w.loop(w.fit(p.Delay, 0), func() outcome { return w.decide(attempt(w.ctx)) }) != nil {
+		w.giveUp(ErrWaitTimeout)
+	}
+	return w.err
+}
+
+func (w *waiter) begin(ctx context.Context, p *Policy) {
+	w.run = newRun(ctx)
+	w.name, w.policy, w.caller = p.Name, *p, ctx
+}
+
+// limit makes the callback's context end at d from the start of the wait.
+func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
+	w.ctx, cancel = context.WithTimeout(w.caller, d-w.elapsed())
+	w.limited = true
+	return cancel
+}
+
+// decide says what follows an attempt.
+func (w *waiter) decide(res result) outcome {
+	out := outcome{final: true, state: res.state, err: res.err}
+	var m mark
+	if res.err == nil || res.tolerated {
+		w.lastErr = nil
+	} else {
+		cut, only := w.cutShort(res.err)
+		if m = markOf(res.err); !only {
+			w.lastErr = consume(res.err)
+		}
+		if cut {
+			w.giveUp(ErrWaitTimeout)
+			return out
+		}
+		if res.cause == nil && !m.retries() && (m.kind == permanent || !res.retry) {
+			w.err = w.lastErr
+			return out
+		}
+	}
+	if res.cause != nil {
+		w.fail(res.cause)
+	} else if !res.done {
+		out.next = w.schedule(m, res.confirming)
+		out.final = w.failure != nil
+	}
+	return out
+}
+
+// schedule returns the pause before the next attempt, or gives up.
+func (w *waiter) schedule(m mark, confirming bool) pause {
+	p := &w.policy
+	if !confirming || w.level == 0 {
+		w.level++
+	}
+	var now time.Duration
+	if p.Timeout != 0 {
+		now = w.elapsed()
+	}
+	switch {
+	case w.overdue || p.Timeout != 0 && now >= p.Timeout:
+		w.giveUp(ErrWaitTimeout)
+	case p.Attempts > 0 && w.attempts >= p.Attempts:
+		w.giveUp(ErrExhausted)
+	case m.kind != delayed:
+		return w.fit(p.pause(w.level), now)
+	default:
+		d := w.capped(m.delay)
+		if !w.missesDeadline(d, now) {
+			return pause{length: d, firm: d}
+		}
+		if w.giveUp(ErrWaitTimeout); w.failure.contextErr == nil {
+			w.failure.retryAfter = d
+		}
+	}
+	return pause{}
+}
+
+// fit ends a pause of d, starting now, at the deadline if it would reach it.
+// Without grace the callback's context ends there too, and wins the tie.
+func (w *waiter) fit(d, now time.Duration) pause {
+	d = w.capped(d)
+	if w.policy.Timeout > 0 {
+		d = min(d, w.policy.Timeout-now)
+	}
+	return pause{length: d}
+}
+
+// missesDeadline reports whether no attempt could follow a pause of d.
+func (w *waiter) missesDeadline(d, now time.Duration) bool {
+	p := &w.policy
+	if left := p.Timeout - now; p.Timeout > 0 && (d > left || d == left && p.Grace < 0) {
+		return true
+	}
+	if w.horizon == nil {
+		return false
+	}
+	deadline, ok := w.horizon.Deadline()
+	return ok && d >= time.Until(deadline)
+}
+
+// giveUp ends the wait for a limit of its policy, or for the caller's context
+// if that has ended, since the context comes first.
+func (w *waiter) giveUp(cause error) {
+	err := w.ended
+	if err == nil || w.limited {
+		err = contextErr(w.caller)
+	}
+	if err != nil {
+		w.fail(cmp.Or(context.Cause(w.caller), err))
+		w.failure.contextErr = err
+		return
+	}
+	if w.fail(cause); cause == ErrWaitTimeout {
+		w.failure.timeout = w.policy.Timeout
+	}
+}
+
+func (w *waiter) fail(cause error) {
+	w.failure = &Error{Cause: cause, LastError: w.lastErr, Attempts: w.attempts, Elapsed: w.elapsed(), name: w.name}
+	w.err = w.failure
 }

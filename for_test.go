@@ -215,14 +215,6 @@ func TestWake(t *testing.T) {
 	})
 }
 
-func TestErrorsMadeByHand(t *testing.T) {
-	assert.EqualError(t, &wait.Error{}, "gave up after 0s (0 attempts)")
-	assert.Empty(t, new(wait.Error).Unwrap())
-	e := &wait.Error{Cause: errBoom, LastError: errors.Join(context.Canceled, errBoom), State: "x", Elapsed: 61500 * ms}
-	assert.EqualError(t, e, "boom after 1m2s (0 attempts): last state x: last error: context canceled; boom")
-	assert.False(t, wait.Interrupted(e), "Interrupted looks at Cause alone")
-}
-
 func TestFirstAttemptsAllocateNothing(t *testing.T) {
 	ctx, calls := t.Context(), 0
 	for name, f := range map[string]func() error{

@@ -91,35 +91,3 @@ func copyHooks(ctx context.Context) *hooks {
 	}
 	return &h
 }
-
-// capped returns d, limited by WithMaxPause.
-func (r *run) capped(d time.Duration) time.Duration {
-	if r.hooks != nil {
-		d = min(d, r.hooks.maxPause)
-	}
-	return max(d, 0)
-}
-
-func (r *run) observed() bool { return r.hooks != nil && len(r.hooks.observers) > 0 }
-
-// report tells the observers of an attempt. The time they take is part of the
-// pause that follows, so that watching a wait does not shift it.
-func (r *run) report(out *outcome) {
-	e := Event{
-		Name:    r.name,
-		Attempt: r.attempts,
-		Elapsed: r.elapsed(),
-		State:   out.state,
-		Err:     consume(out.err),
-		Final:   out.final || r.contextEnded(),
-	}
-	if !out.next.open && out.next.until == nil && r.ended == nil {
-		e.Next = out.next.length
-	}
-	for _, observe := range r.hooks.observers {
-		observe(e)
-	}
-	took := r.elapsed() - e.Elapsed
-	out.next.length = max(out.next.length-took, 0)
-	out.next.firm = max(out.next.firm-took, 0)
-}

@@ -140,21 +140,3 @@ func TestTheContextWinsATie(t *testing.T) { // K4
 		})
 	}
 }
-
-func TestDelayFuncUntil(t *testing.T) {
-	for name, c := range map[string]struct {
-		immediate, sliding bool
-		calls              []time.Duration
-	}{
-		"immediate sliding": {true, true, seconds(0, 3, 8, 17)},
-		"immediate":         {true, false, seconds(0, 2, 6, 14)},
-		"sliding":           {false, true, seconds(2, 7, 16)},
-		"neither":           {false, false, seconds(2, 6, 14)},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			delay := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 10}.DelayFunc()
-			assertBare(t, context.DeadlineExceeded, delay.Until(deadlineIn(t, 20*sec), c.immediate, c.sliding, tl.slow(sec)))
-			tl.expect(t, c.calls, 20*sec)
-		})
-	}
-}

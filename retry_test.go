@@ -55,3 +55,21 @@ func TestRetryErrorsOfNil(t *testing.T) {
 		assert.ErrorContains(t, e.Unwrap(), "empty "+kind+" error received.")
 	}
 }
+
+func TestStateErrors(t *testing.T) {
+	states := []string{"a", "b"}
+	for text, err := range map[string]error{
+		"couldn't find resource":             &wait.NotFoundError{LastError: errBoom},
+		"couldn't find resource (2 retries)": &wait.NotFoundError{LastError: errBoom, Retries: 2},
+		"gone":                               &wait.NotFoundError{LastError: errBoom, Retries: 2, Message: "gone"},
+		"unexpected state 'x', wanted target 'a, b'. last error: boom": &wait.UnexpectedStateError{LastError: errBoom, State: "x", ExpectedState: states},
+		"timeout while waiting for resource to be gone: boom":          &wait.TimeoutError{LastError: errBoom},
+		"timeout while waiting for state to become 'a, b' (last state: 'x'): boom": &wait.TimeoutError{
+			LastError: errBoom, LastState: "x", ExpectedState: states,
+		},
+	} {
+		assert.EqualError(t, err, text)
+		assert.ErrorIs(t, err, errBoom)
+	}
+	assert.ErrorIs(t, &wait.NotFoundError{}, wait.ErrAbsent)
+}

@@ -3,6 +3,8 @@ package wait
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math"
 	"time"
 )
 
@@ -160,4 +162,70 @@ func awaitExpiry(ctx context.Context) error {
 func Sleep(ctx context.Context, d time.Duration) error {
 	r := run{ctx: ctx}
 	return r.loop(pause{length: d}, func() outcome { return outcome{final: true} })
+}
+
+// cutShort reports whether err, from an attempt, comes of the end of the run's
+// own context, and whether it says nothing besides.
+func (r *run) cutShort(err error) (cut, only bool) {
+	if !r.contextEnded() {
+		return false, false
+	}
+	cause := cmp.Or(context.Cause(r.ctx), r.ended)
+	cut = errors.Is(err, r.ended) || errors.Is(err, cause)
+	return cut, cut && !hasOther(err, r.ended, cause)
+}
+
+// capped returns d, limited by WithMaxPause.
+func (r *run) capped(d time.Duration) time.Duration {
+	if r.hooks != nil {
+		d = min(d, r.hooks.maxPause)
+	}
+	return max(d, 0)
+}
+
+func (r *run) observed() bool { return r.hooks != nil && len(r.hooks.observers) > 0 }
+
+// report tells the observers of an attempt. The time they take is part of the
+// pause that follows, so that watching a wait does not shift it.
+func (r *run) report(out *outcome) {
+	e := Event{
+		Name:    r.name,
+		Attempt: r.attempts,
+		Elapsed: r.elapsed(),
+		State:   out.state,
+		Err:     consume(out.err),
+		Final:   out.final || r.contextEnded(),
+	}
+	if !out.next.open && out.next.until == nil && r.ended == nil {
+		e.Next = out.next.length
+	}
+	for _, observe := range r.hooks.observers {
+		observe(e)
+	}
+	took := r.elapsed() - e.Elapsed
+	out.next.length = max(out.next.length-took, 0)
+	out.next.firm = max(out.next.firm-took, 0)
+}
+
+// All arithmetic on pauses goes through scale and add, whose results lie in
+// [0, maxDuration]. A pause that wrapped negative would make a loop spin.
+
+const maxDuration time.Duration = math.MaxInt64
+
+// scale returns d times factor. A product that is negative or NaN gives 0.
+func scale(d time.Duration, factor float64) time.Duration {
+	switch product := float64(d) * factor; {
+	case d <= 0 || !(product > 0):
+		return 0
+	case product >= float64(maxDuration):
+		return maxDuration
+	default:
+		return time.Duration(product)
+	}
+}
+
+// add returns a plus b, counting a negative operand as 0.
+func add(a, b time.Duration) time.Duration {
+	a, b = max(a, 0), max(b, 0)
+	return a + min(b, maxDuration-a)
 }

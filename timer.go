@@ -1,6 +1,9 @@
 package wait
 
-import "time"
+import (
+	"reflect"
+	"time"
+)
 
 // A ClockTimer is a timer made by a clock. It has the methods of
 // k8s.io/utils/clock.Timer, so each is assignable to the other.
@@ -67,69 +70,42 @@ func disarm(t ClockTimer) {
 	}
 }
 
-// A Timer signals the end of each pause in a series, for callers that write
-// their own select loop. It starts at the first call of C or Next, and is not
-// safe for concurrent use.
-type Timer interface {
-	// C returns the channel that receives a value when the pause ends.
-	C() <-chan time.Time
-	// Next starts the next pause.
-	Next()
-	// Stop releases the timer. It does not close the channel.
-	Stop()
-}
+// What follows accepts the clocks of k8s.io/utils/clock without importing it.
+// Their NewTimer returns a named interface of that package, so no interface
+// declared here can describe them. Functions take the result type as a type
+// parameter; methods cannot, and use reflection.
 
-// A delayTimer asks a DelayFunc for the length of each pause.
-type delayTimer struct {
-	delay DelayFunc
-	lazy  lazyTimer
-}
-
-func (t *delayTimer) C() <-chan time.Time {
-	if t.lazy.timer == nil {
-		t.Next()
+func nowFunc(c interface{ Now() time.Time }) func() time.Time {
+	if c == nil {
+		return time.Now
 	}
-	return t.lazy.timer.C()
+	return c.Now
 }
 
-func (t *delayTimer) Next() { t.lazy.start(max(t.delay(), 0)) }
-
-func (t *delayTimer) Stop() { t.lazy.stop() }
-
-// A tickTimer fires at a fixed rate, whether or not Next is called.
-type tickTimer struct {
-	interval time.Duration
-	ticker   *time.Ticker
+// timerFunc returns c's NewTimer method, or nil for the real clock.
+func timerFunc[T ClockTimer](c interface{ NewTimer(time.Duration) T }) func(time.Duration) ClockTimer {
+	if c == nil {
+		return nil
+	}
+	return func(d time.Duration) ClockTimer { return c.NewTimer(d) }
 }
 
-func (t *tickTimer) C() <-chan time.Time {
-	t.Next()
-	return t.ticker.C
-}
-
-func (t *tickTimer) Next() {
-	if t.ticker == nil {
-		t.ticker = time.NewTicker(t.interval)
+// reflectTimerFunc is timerFunc for a clock whose type says too little.
+func reflectTimerFunc(c interface{ Now() time.Time }) func(time.Duration) ClockTimer {
+	if c == nil {
+		return nil
+	}
+	// With a constant name here, the linker can still drop other unused methods.
+	method := reflect.ValueOf(c).MethodByName("NewTimer")
+	if !method.IsValid() || !makesTimers(method.Type()) {
+		panic(invalid("clock", "of type "+reflect.TypeOf(c).String()+" has no method NewTimer(time.Duration) ClockTimer"))
+	}
+	return func(d time.Duration) ClockTimer {
+		return method.Call([]reflect.Value{reflect.ValueOf(d)})[0].Interface().(ClockTimer)
 	}
 }
 
-func (t *tickTimer) Stop() {
-	if t.ticker != nil {
-		t.ticker.Stop()
-	}
+func makesTimers(f reflect.Type) bool {
+	return f.NumIn() == 1 && f.In(0) == reflect.TypeFor[time.Duration]() &&
+		f.NumOut() == 1 && f.Out(0).Implements(reflect.TypeFor[ClockTimer]())
 }
-
-// A readyTimer is a closed channel: it never makes its reader wait.
-type readyTimer <-chan time.Time
-
-func newReadyTimer() Timer {
-	c := make(chan time.Time)
-	close(c)
-	return readyTimer(c)
-}
-
-func (t readyTimer) C() <-chan time.Time { return t }
-
-func (readyTimer) Next() {}
-
-func (readyTimer) Stop() {}

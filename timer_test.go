@@ -114,34 +114,6 @@ func TestANilClockIsTheRealOne(t *testing.T) {
 	})
 }
 
-func TestTimers(t *testing.T) {
-	doubling := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 5}
-	for name, c := range map[string]struct {
-		timer func() wait.Timer
-		want  []time.Duration
-	}{
-		"growing":        {doubling.Timer, seconds(12, 17, 26)},
-		"real clock":     {func() wait.Timer { return doubling.DelayFunc().Timer(nil) }, seconds(12, 17, 26)},
-		"injected clock": {func() wait.Timer { return doubling.DelayFunc().Timer(&staleClock{}) }, seconds(12, 17, 26)},
-		"fixed rate":     {wait.Backoff{Duration: 2 * sec}.Timer, seconds(12, 14, 16)},
-		"no pause":       {wait.Backoff{}.Timer, seconds(10, 11, 12)},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			c.timer().Stop()
-			timer := c.timer()
-			defer timer.Stop()
-			time.Sleep(10 * sec) // it has not started yet
-			for range 3 {
-				<-timer.C()
-				tl.call()
-				time.Sleep(sec)
-				timer.Next()
-			}
-			assert.Equal(t, c.want, tl.times())
-		})
-	}
-}
-
 type passiveClock struct{}
 
 func (passiveClock) Now() time.Time { return time.Now() }

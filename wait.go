@@ -56,7 +56,7 @@ func JitterUntilWithContext(ctx context.Context, f func(context.Context), period
 	r := newRun(ctx)
 	delay := func() time.Duration { return jitterIfSet(period, jitterFactor) }
 	// The only possible error is the context's, which the caller has.
-	_ = r.pollWithDelay(pause{}, delay, sliding, func(ctx context.Context) (bool, error) {
+	_ = pollWithDelay(&r, pause{}, delay, sliding, func(ctx context.Context) (bool, error) {
 		f(ctx)
 		return false, nil
 	})

@@ -2,7 +2,6 @@ package wait_test
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -159,57 +158,5 @@ func TestGroupWaitsForAll(t *testing.T) {
 
 		assert.EqualValues(t, 3, ended.Load())
 		assert.Equal(t, 3*sec, tl.now())
-	})
-}
-
-func TestInterrupted(t *testing.T) {
-	for _, err := range []error{
-		wait.ErrWaitTimeout, wait.ErrExhausted, wait.ErrorInterrupted(nil), wait.ErrorInterrupted(errBoom),
-		context.Canceled, context.DeadlineExceeded,
-	} {
-		assert.True(t, wait.Interrupted(err), err)
-		assert.True(t, wait.Interrupted(fmt.Errorf("%w: %w", errBoom, err)), err)
-	}
-	for _, err := range []error{nil, errBoom, wait.ErrAbsent, &wait.TimeoutError{}} {
-		assert.False(t, wait.Interrupted(err), err)
-	}
-}
-
-func TestErrorInterrupted(t *testing.T) {
-	assert.EqualError(t, wait.ErrWaitTimeout, "timed out waiting for the condition")
-	assert.EqualError(t, wait.ErrorInterrupted(nil), "timed out waiting for the condition")
-	assert.EqualError(t, wait.ErrorInterrupted(errBoom), "boom")
-	assert.ErrorIs(t, wait.ErrorInterrupted(errBoom), errBoom)
-	assert.ErrorIs(t, wait.ErrWaitTimeout, wait.ErrorInterrupted(nil))
-	assert.NotErrorIs(t, wait.ErrorInterrupted(errBoom), wait.ErrWaitTimeout)
-}
-
-func TestSleep(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		require.NoError(t, wait.Sleep(t.Context(), -sec))
-		require.NoError(t, wait.Sleep(wait.WithMaxPause(t.Context(), ms), 2*sec))
-		assertBare(t, context.Canceled, wait.Sleep(cancelledIn(t, 0), 0))
-		assertBare(t, context.Canceled, wait.Sleep(cancelledIn(t, sec), time.Hour))
-		assertBare(t, context.DeadlineExceeded, wait.Sleep(deadlineIn(t, sec), sec))
-		assert.Equal(t, 4*sec, tl.now())
-	})
-}
-
-// A timerless context has a deadline that nothing enforces.
-type timerless struct {
-	context.Context
-	deadline time.Time
-}
-
-func (c timerless) Deadline() (time.Time, bool) { return c.deadline, true }
-
-func TestADeadlineCountsEvenIfTheContextNeverSaysSo(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		ctx := timerless{context.Background(), time.Now().Add(2 * sec)}
-		assertBare(t, context.DeadlineExceeded, wait.PollUntilContextCancel(ctx, sec, true, tl.never))
-		tl.expect(t, seconds(0, 1), 2*sec)
-
-		ctx.Context = t.Context()
-		assertBare(t, context.DeadlineExceeded, wait.Sleep(ctx, 0))
 	})
 }

@@ -143,3 +143,98 @@ func roundedText(d time.Duration) string {
 func oneLine(s string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(s, "\r", ""), "\n", "; ")
 }
+
+const timeoutText = "timed out waiting for the condition"
+
+// ErrWaitTimeout reports that a wait ran out of time. The older Poll functions
+// and [ExponentialBackoff] return it, and it is the Cause of an [Error] when
+// Policy.Timeout passes.
+var ErrWaitTimeout = ErrorInterrupted(errors.New(timeoutText))
+
+// ErrorInterrupted returns an error that wraps cause, has its text, and
+// satisfies [Interrupted]. The cause may be nil.
+func ErrorInterrupted(cause error) error { return interruptedError{cause} }
+
+type interruptedError struct{ cause error }
+
+func (e interruptedError) Error() string {
+	if e.cause == nil {
+		return timeoutText
+	}
+	return e.cause.Error()
+}
+
+func (e interruptedError) Unwrap() error { return e.cause }
+
+// Is makes ErrorInterrupted(nil) stand for every interruption.
+func (interruptedError) Is(target error) bool { return target == interruptedError{} }
+
+// Interrupted reports whether err says that a wait ran out of time or attempts
+// or that its context ended, as opposed to a failure of the thing waited for.
+// Of an [Error] it looks at the Cause alone.
+func Interrupted(err error) bool {
+	return search(err, func(err error) (found, descend bool) {
+		if e, ok := err.(*Error); ok {
+			return e.contextErr != nil || Interrupted(e.Cause), false
+		}
+		return is(err, interruptedError{}) || is(err, context.Canceled) || is(err, context.DeadlineExceeded), true
+	})
+}
+
+// search walks the tree of err in the order of [errors.Is] until visit finds
+// what it is looking for. Unlike errors.Is it can leave out a subtree, which
+// is how the errors inside a finished wait are kept from steering another.
+func search(err error, visit func(error) (found, descend bool)) bool {
+	if err == nil {
+		return false
+	}
+	if found, descend := visit(err); found || !descend {
+		return found
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return search(errors.Unwrap(err), visit)
+	}
+	for _, err := range joined.Unwrap() {
+		if search(err, visit) {
+			return true
+		}
+	}
+	return false
+}
+
+// is reports whether err itself, and not an error that it wraps, matches
+// target, which must be comparable.
+func is(err, target error) bool {
+	if err == target {
+		return true
+	}
+	x, ok := err.(interface{ Is(error) bool })
+	return ok && x.Is(target)
+}
+
+// isAbsent reports whether err says that a resource is absent. What a nested
+// wait merely saw on its way to a timeout does not count.
+func isAbsent(err error) bool {
+	return search(err, func(err error) (found, descend bool) {
+		switch e := err.(type) {
+		case *Error:
+			return e.contextErr == nil && isAbsent(e.Cause), false
+		case *TimeoutError:
+			return false, false
+		}
+		return is(err, ErrAbsent), true
+	})
+}
+
+// hasOther reports whether err holds an error, such as the LastError of a
+// nested wait, that is neither a context's error, its cause, nor a wrapper.
+func hasOther(err, contextErr, cause error) bool {
+	return search(err, func(err error) (found, descend bool) {
+		if errors.Is(cause, err) {
+			return false, false
+		}
+		_, joined := err.(interface{ Unwrap() []error })
+		return !joined && !errors.Is(err, contextErr) && !errors.Is(err, cause), true
+	})
+}
