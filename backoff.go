@@ -142,7 +142,7 @@ type DelayFunc func() time.Duration
 // of a call if sliding is true, and from its start otherwise.
 func (fn DelayFunc) Until(ctx context.Context, immediate, sliding bool, condition ConditionWithContextFunc) error {
 	r := newRun(ctx)
-	first := pause{skip: immediate}
+	first := pause{immediate: immediate}
 	if !immediate {
 		first.length = fn()
 	}
@@ -307,7 +307,7 @@ func BackoffUntilWithContext[T ClockTimer](ctx context.Context, f func(ctx conte
 	limit := r.capped(maxDuration)
 	// The only possible error is the context's, which the caller has.
 	_ = r.loop(pause{}, func() outcome {
-		next := pause{length: limit, open: limit == maxDuration}
+		next := pause{length: limit, indefinite: limit == maxDuration}
 		if !sliding {
 			next.until = backoff.Backoff()
 		}

@@ -32,7 +32,7 @@ type Batch[K comparable, V any] struct {
 
 // A round is a set of requests that are fetched together.
 type round[K comparable, V any] struct {
-	audience
+	callerGroup
 	requests []*request[K, V] // in order of arrival
 	byKey    map[K]*request[K, V]
 }
@@ -42,23 +42,23 @@ type request[K comparable, V any] struct {
 	key     K
 	ctx     context.Context // of its first caller
 	callers int
-	in      *audience     // its round's and then its fetch's; nil once answered
+	in      *callerGroup  // its round's and then its fetch's; nil once answered
 	done    chan struct{} // closed once the fields below are set
 	value   V
 	err     error
 	crash   *crash
 }
 
-// An audience is a context that ends when its last caller leaves.
-type audience struct {
+// A callerGroup is a context that ends when its last caller leaves.
+type callerGroup struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	callers int
 }
 
-func newAudience(values context.Context) audience {
+func newCallerGroup(values context.Context) callerGroup {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(values))
-	return audience{ctx: ctx, cancel: cancel}
+	return callerGroup{ctx: ctx, cancel: cancel}
 }
 
 // Get returns the value of key from the next round, so never from a fetch that
@@ -104,11 +104,11 @@ func (b *Batch[K, V]) join(ctx context.Context, key K) *request[K, V] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.next == nil {
-		b.next = &round[K, V]{audience: newAudience(context.Background()), byKey: map[K]*request[K, V]{}}
+		b.next = &round[K, V]{callerGroup: newCallerGroup(context.Background()), byKey: map[K]*request[K, V]{}}
 	}
 	req := b.next.byKey[key]
 	if req == nil {
-		req = &request[K, V]{key: key, ctx: ctx, in: &b.next.audience, done: make(chan struct{})}
+		req = &request[K, V]{key: key, ctx: ctx, in: &b.next.callerGroup, done: make(chan struct{})}
 		b.next.byKey[key] = req
 		b.next.requests = append(b.next.requests, req)
 	}
@@ -131,7 +131,7 @@ func (b *Batch[K, V]) leave(req *request[K, V]) bool {
 	req.callers--
 	if req.in.callers--; req.in.callers == 0 {
 		req.in.cancel()
-		if b.next != nil && req.in == &b.next.audience {
+		if b.next != nil && req.in == &b.next.callerGroup {
 			b.next = nil
 		}
 	}
@@ -198,8 +198,8 @@ func (b *Batch[K, V]) fetch(requests []*request[K, V]) []*request[K, V] {
 	return rest
 }
 
-// take moves up to MaxKeys requests that have callers to a new audience.
-func (b *Batch[K, V]) take(requests []*request[K, V]) (taken []*request[K, V], in *audience, rest []*request[K, V]) {
+// take moves up to MaxKeys requests that have callers to a new callerGroup.
+func (b *Batch[K, V]) take(requests []*request[K, V]) (taken []*request[K, V], in *callerGroup, rest []*request[K, V]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for rest = requests; len(rest) > 0 && (b.MaxKeys == 0 || len(taken) < b.MaxKeys); rest = rest[1:] {
@@ -208,7 +208,7 @@ func (b *Batch[K, V]) take(requests []*request[K, V]) (taken []*request[K, V], i
 			continue
 		}
 		if in == nil {
-			a := newAudience(req.ctx)
+			a := newCallerGroup(req.ctx)
 			in = &a
 		}
 		req.in = in
@@ -220,7 +220,7 @@ func (b *Batch[K, V]) take(requests []*request[K, V]) (taken []*request[K, V], i
 
 // answer gives the result of a fetch to its requests, and returns the number
 // of callers that will receive it.
-func (b *Batch[K, V]) answer(requests []*request[K, V], in *audience, values map[K]V, err error, c *crash) int {
+func (b *Batch[K, V]) answer(requests []*request[K, V], in *callerGroup, values map[K]V, err error, c *crash) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, req := range requests {

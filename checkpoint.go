@@ -12,13 +12,13 @@ import (
 // A checkpoint is a StepState wait between two calls. Its text is a stored
 // format, described in docs/scale.md: every later release must read version 1.
 type checkpoint struct {
-	phase    phase
-	start    time.Duration // from the Unix epoch
-	last     time.Duration // the end of the last step, from start
-	pause    time.Duration // from last to the next attempt
-	attempts int
-	level    int
-	history  history
+	phase       phase
+	start       time.Duration // from the Unix epoch
+	last        time.Duration // the end of the last step, from start
+	pause       time.Duration // from last to the next attempt
+	attempts    int
+	pauseNumber int
+	history     history
 }
 
 type phase string
@@ -49,7 +49,7 @@ func (c *checkpoint) String() string {
 		since = strconv.FormatInt(int64(c.history.absentSince), 10)
 	}
 	body := fmt.Sprintf("%s.%s.%d.%d.%d.%d.%d.%d.%s", checkpointVersion, c.phase, c.start, c.last, c.pause,
-		min(c.attempts, maxCount), min(c.level, maxCount), min(c.history.streak, maxCount), since)
+		min(c.attempts, maxCount), min(c.pauseNumber, maxCount), min(c.history.streak, maxCount), since)
 	return fmt.Sprintf("%s.%08x", body, crc32.ChecksumIEEE([]byte(body)))
 }
 
@@ -85,7 +85,7 @@ func scanCheckpoint(fields []string) (c checkpoint, ok bool) {
 	count := func(i int) int { return int(number(i, maxCount)) }
 	c = checkpoint{
 		phase: phase(fields[1]), start: duration(2), last: duration(3), pause: duration(4),
-		attempts: count(5), level: count(6), history: history{streak: count(7), absentSince: duration(8)},
+		attempts: count(5), pauseNumber: count(6), history: history{streak: count(7), absentSince: duration(8)},
 	}
 	if fields[8] != "-" {
 		c.history.absences = 1
@@ -97,7 +97,7 @@ func scanCheckpoint(fields []string) (c checkpoint, ok bool) {
 func (c *checkpoint) plausible() bool {
 	return (c.phase == waiting || c.phase.afterFailure()) &&
 		c.last <= maxDuration-c.start &&
-		c.level <= c.attempts &&
+		c.pauseNumber <= c.attempts &&
 		c.history.streak <= c.attempts &&
 		c.history.absentSince <= c.last
 }

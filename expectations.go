@@ -75,7 +75,7 @@ func (e *Expectations) Expect(o Owner, ids ...string) {
 	now := time.Now()
 	for _, id := range ids {
 		if owner.value.ids[id] == nil {
-			owner.value.open(id, 1, now)
+			owner.value.add(id, 1, now)
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (e *Expectations) ExpectN(o Owner, id string, n int) {
 	defer owner.mu.Unlock()
 	now, d := time.Now(), owner.value.ids[id]
 	if d == nil {
-		owner.value.open(id, n, now)
+		owner.value.add(id, n, now)
 		return
 	}
 	d.raise(n)
@@ -197,32 +197,32 @@ func (e *Expectations) Len() int { return e.owners.len() }
 // A ledger holds one owner's outstanding ids. They are linked in order of age,
 // so that no operation has to search for the oldest.
 type ledger struct {
-	ids            map[string]*debt
-	oldest, newest *debt
+	ids            map[string]*outstandingID
+	oldest, newest *outstandingID
 }
 
-// A debt is the outstanding count of one id.
-type debt struct {
+// An outstandingID counts the writes under one id that the cache has not shown.
+type outstandingID struct {
 	count        int
 	since        time.Time
-	older, newer *debt
+	older, newer *outstandingID
 }
 
-// open adds id, which must not be outstanding.
-func (l *ledger) open(id string, count int, now time.Time) {
+// add records id, which must not be outstanding.
+func (l *ledger) add(id string, count int, now time.Time) {
 	if l.ids == nil {
-		l.ids = make(map[string]*debt)
+		l.ids = make(map[string]*outstandingID)
 	}
-	d := &debt{count: count}
+	d := &outstandingID{count: count}
 	l.ids[id] = d
 	l.link(d, now)
 }
 
 // raise adds n to d, up to the largest int.
-func (d *debt) raise(n int) { d.count += min(n, math.MaxInt-d.count) }
+func (d *outstandingID) raise(n int) { d.count += min(n, math.MaxInt-d.count) }
 
 // renew makes d the youngest.
-func (l *ledger) renew(d *debt, now time.Time) {
+func (l *ledger) renew(d *outstandingID, now time.Time) {
 	l.unlink(d)
 	l.link(d, now)
 }
@@ -241,7 +241,7 @@ func (l *ledger) settle(id string, n int) {
 
 func (l *ledger) sorted() []string { return slices.Sorted(maps.Keys(l.ids)) }
 
-func (l *ledger) link(d *debt, now time.Time) {
+func (l *ledger) link(d *outstandingID, now time.Time) {
 	d.since, d.older, d.newer = now, l.newest, nil
 	if l.newest == nil {
 		l.oldest = d
@@ -251,7 +251,7 @@ func (l *ledger) link(d *debt, now time.Time) {
 	l.newest = d
 }
 
-func (l *ledger) unlink(d *debt) {
+func (l *ledger) unlink(d *outstandingID) {
 	if d.older == nil {
 		l.oldest = d.newer
 	} else {

@@ -28,11 +28,16 @@ type storedStatus[V any] struct {
 }
 
 // A statusRecord is one owner's status, and what is known of its writes.
+//
+// Its invariant is that current is synced only if the server is known to hold
+// it: its write has succeeded, or the caller said so, and no write that has
+// ended since can have landed after it. A synced current is also accepted.
+// Whatever leaves that in doubt makes current not synced, so Sync writes again.
 type statusRecord[V any] struct {
-	current  atomic.Pointer[storedStatus[V]] // nil only while a new entry is first locked
-	accepted *storedStatus[V]                // the last status that was synced, if any
-	isOldest bool                            // current is accepted, so there is nothing older to go back to
-	doubtful bool                            // another status may have landed since accepted did
+	current          atomic.Pointer[storedStatus[V]] // nil only while a new entry is first locked
+	accepted         *storedStatus[V]                // the last status that was synced, if any
+	isOldest         bool                            // current is accepted, so there is nothing older to go back to
+	maybeOverwritten bool                            // another status may have landed since accepted did
 
 	stores     uint64 // times that current has been set
 	lateWrites uint64 // writes that have ended after a newer status was stored
@@ -152,18 +157,18 @@ func (c *ExpectedStatus[V]) finish(w statusWrite[V], landed, rejected bool) {
 	switch current := r.current.Load(); {
 	case r.stores != w.stores:
 		r.current.Store(&storedStatus[V]{value: current.value})
-		r.doubtful = true
+		r.maybeOverwritten = true
 		r.lateWrites++
 	case current.synced:
 		// Another write of the same status has succeeded meanwhile.
 	case landed && r.lateWrites == w.lateWrites:
 		r.accept(current.value)
 	case !rejected:
-		r.doubtful = true
+		r.maybeOverwritten = true
 	case r.accepted == nil || r.isOldest:
 		c.owners.remove(w.entry)
 	default:
-		r.set(r.accepted.value, !r.doubtful)
+		r.set(r.accepted.value, !r.maybeOverwritten)
 		r.isOldest = true
 	}
 }
@@ -179,6 +184,6 @@ func (r *statusRecord[V]) set(status V, synced bool) {
 }
 
 func (r *statusRecord[V]) accept(status V) {
-	r.accepted, r.isOldest, r.doubtful = &storedStatus[V]{status, true}, true, false
+	r.accepted, r.isOldest, r.maybeOverwritten = &storedStatus[V]{status, true}, true, false
 	r.current.Store(r.accepted)
 }

@@ -79,13 +79,13 @@ func DoValue[T any](ctx context.Context, p Policy, try func(context.Context) (T,
 // ends at Timeout plus Grace.
 type waiter struct {
 	run
-	policy  Policy
-	caller  context.Context // the context that the wait was given
-	horizon context.Context // if not nil, no RetryAfter may reach its deadline
-	level   int             // the argument of Policy.Pause for the last pause
-	limited bool            // the callback's context is not the caller's
-	overdue bool            // the wait has timed out, whatever the clock says
-	lastErr error
+	policy      Policy
+	caller      context.Context // the context that the wait was given
+	horizon     context.Context // if not nil, no RetryAfter may reach its deadline
+	pauseNumber int             // the argument of Policy.Pause for the last pause
+	limited     bool            // the callback's context is not the caller's
+	overdue     bool            // the wait has timed out, whatever the clock says
+	lastErr     error
 
 	err     error  // what the wait returns
 	failure *Error // the same, if the wait gave up of its own accord
@@ -167,8 +167,8 @@ func (w *waiter) decide(res result) outcome {
 // schedule returns the pause before the next attempt, or gives up.
 func (w *waiter) schedule(m mark, confirming bool) pause {
 	p := &w.policy
-	if !confirming || w.level == 0 {
-		w.level++
+	if !confirming || w.pauseNumber == 0 {
+		w.pauseNumber++
 	}
 	var now time.Duration
 	if p.Timeout != 0 {
@@ -180,11 +180,11 @@ func (w *waiter) schedule(m mark, confirming bool) pause {
 	case p.Attempts > 0 && w.attempts >= p.Attempts:
 		w.giveUp(ErrExhausted)
 	case m.kind != delayed:
-		return w.fit(p.pause(w.level), now)
+		return w.fit(p.pause(w.pauseNumber), now)
 	default:
 		d := w.capped(m.delay)
 		if !w.missesDeadline(d, now) {
-			return pause{length: d, firm: d}
+			return pause{length: d, minimum: d}
 		}
 		if w.giveUp(ErrWaitTimeout); w.failure.contextErr == nil {
 			w.failure.retryAfter = d

@@ -95,16 +95,16 @@ func (l *Loop) Status() LoopStatus {
 
 // next returns the pause after a run.
 func (l *Loop) next(r *run, m mark, failures int) pause {
-	p := pause{firm: l.MinGap}
+	p := pause{minimum: l.MinGap}
 	switch {
 	case m.kind == delayed:
-		p.firm = max(p.firm, r.capped(m.delay))
+		p.minimum = max(p.minimum, r.capped(m.delay))
 	case failures > 0:
 		p.length = r.capped(l.Retry.pause(failures))
 	default:
-		p.length, p.open = shorten(l.Period, l.Jitter), l.Period == 0
+		p.length, p.indefinite = shorten(l.Period, l.Jitter), l.Period == 0
 	}
-	p.length = max(p.length, p.firm)
+	p.length = max(p.length, p.minimum)
 	return p
 }
 

@@ -33,7 +33,7 @@ func PollUntilContextCancel(ctx context.Context, interval time.Duration, immedia
 		}
 		return condition(ctx)
 	}
-	return poll(&r, pause{length: interval, skip: immediate}, timed, func() (time.Duration, error) {
+	return poll(&r, pause{length: interval, immediate: immediate}, timed, func() (time.Duration, error) {
 		return untilTick(began, interval) - (r.elapsed() - began), nil
 	})
 }
@@ -113,7 +113,7 @@ func PollWithContext(ctx context.Context, interval, timeout time.Duration, condi
 // end of that call, and the timeout from its start. A bad interval is reported
 // only if a second call is needed.
 func PollImmediateWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
-	return pollWithTimeout(ctx, pause{skip: true}, interval, timeout, condition)
+	return pollWithTimeout(ctx, pause{immediate: true}, interval, timeout, condition)
 }
 
 func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
@@ -121,7 +121,7 @@ func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Du
 		timeout = maxDuration
 	}
 	r := newRun(ctx)
-	var origin time.Duration
+	var ticksFrom time.Duration
 	err := poll(&r, first, condition, func() (time.Duration, error) {
 		now := r.elapsed()
 		switch {
@@ -129,10 +129,10 @@ func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Du
 			return 0, ErrWaitTimeout
 		case interval <= 0:
 			return 0, invalidInterval(interval)
-		case first.skip && r.attempts == 1:
-			origin = now
+		case first.immediate && r.attempts == 1:
+			ticksFrom = now
 		}
-		return min(untilTick(now-origin, interval), timeout-now), nil
+		return min(untilTick(now-ticksFrom, interval), timeout-now), nil
 	})
 	if r.ended != nil {
 		return ErrWaitTimeout

@@ -18,28 +18,28 @@ type run struct {
 	hooks    *hooks // nil: none
 	name     string
 	wake     <-chan struct{}
-	start    time.Duration // from origin
+	start    time.Duration // from epoch
 	attempts int
 	ended    error // the context's error, once it has been seen
 	timer    lazyTimer
 }
 
-// origin is an arbitrary fixed moment. Measuring from it reads one clock,
+// epoch is an arbitrary fixed moment. Measuring from it reads one clock,
 // where time.Now reads two, and that is much of the cost of a short wait.
-var origin = time.Now()
+var epoch = time.Now()
 
 func newRun(ctx context.Context) run {
-	return run{ctx: ctx, hooks: hooksOf(ctx), start: time.Since(origin)}
+	return run{ctx: ctx, hooks: hooksOf(ctx), start: time.Since(epoch)}
 }
 
 // A pause is the time before an attempt. The zero value lets the attempt
 // start at once, unless the context has ended.
 type pause struct {
-	length time.Duration
-	firm   time.Duration // the part of it, from its start, that a wake does not cut short
-	until  ClockTimer    // if not nil, this timer ends the pause too
-	open   bool          // length does not apply: only a wake or until ends the pause
-	skip   bool          // attempt at once, even if the context has ended
+	length     time.Duration
+	minimum    time.Duration // the part of it, from its start, that a wake does not cut short
+	until      ClockTimer    // if not nil, this timer ends the pause too
+	indefinite bool          // length does not apply: only a wake or until ends the pause
+	immediate  bool          // attempt at once, even if the context has ended
 }
 
 // An outcome is what an attempt tells the loop.
@@ -55,7 +55,7 @@ type outcome struct {
 // the context's error if that ends the wait first.
 func (r *run) loop(next pause, attempt func() outcome) error {
 	defer r.timer.stop()
-	for next.skip || r.pause(&next) {
+	for next.immediate || r.pause(&next) {
 		r.attempts++
 		out := attempt()
 		if r.observed() {
@@ -74,14 +74,14 @@ func (r *run) loop(next pause, attempt func() outcome) error {
 
 // pause waits for p to end and reports whether the context is still live.
 func (r *run) pause(p *pause) bool {
-	if p.firm > 0 {
-		r.block(r.timer.start(p.firm).C(), nil, nil)
+	if p.minimum > 0 {
+		r.block(r.timer.start(p.minimum).C(), nil, nil)
 	}
 	switch {
-	case p.open:
+	case p.indefinite:
 		r.block(nil, p.until, r.wake)
-	case p.length > p.firm:
-		r.block(r.timer.start(p.length-p.firm).C(), p.until, r.wake)
+	case p.length > p.minimum:
+		r.block(r.timer.start(p.length-p.minimum).C(), p.until, r.wake)
 	case p.until != nil:
 		disarm(p.until)
 	}
@@ -127,7 +127,7 @@ func (r *run) contextEnded() bool {
 	return r.ended != nil
 }
 
-func (r *run) elapsed() time.Duration { return time.Since(origin) - r.start }
+func (r *run) elapsed() time.Duration { return time.Since(epoch) - r.start }
 
 // contextErr is like ctx.Err, but counts a deadline as passed from its very
 // instant, so that the context wins a tie with a pause.
@@ -196,7 +196,7 @@ func (r *run) report(out *outcome) {
 		Err:     consume(out.err),
 		Final:   out.final || r.contextEnded(),
 	}
-	if !out.next.open && out.next.until == nil && r.ended == nil {
+	if !out.next.indefinite && out.next.until == nil && r.ended == nil {
 		e.Next = out.next.length
 	}
 	for _, observe := range r.hooks.observers {
@@ -204,7 +204,7 @@ func (r *run) report(out *outcome) {
 	}
 	took := r.elapsed() - e.Elapsed
 	out.next.length = max(out.next.length-took, 0)
-	out.next.firm = max(out.next.firm-took, 0)
+	out.next.minimum = max(out.next.minimum-took, 0)
 }
 
 // All arithmetic on pauses goes through scale and add, whose results lie in

@@ -135,14 +135,14 @@ func (c *stateChange) decide() outcome {
 	} else if c.last.result == nil {
 		seen.kind = absent
 	}
-	switch ruling := states.judge(&c.history, seen); {
-	case ruling == reached:
+	switch decision := states.judge(&c.history, seen); {
+	case decision == reached:
 		return outcome{final: true}
-	case ruling == unexpected:
+	case decision == unexpected:
 		c.err = &UnexpectedStateError{State: c.last.state, ExpectedState: conf.Target}
-	case ruling == keepWaiting && seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
+	case decision == keepWaiting && seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
 		c.err = &NotFoundError{Retries: c.history.absences}
-	case ruling == keepWaiting:
+	case decision == keepWaiting:
 		c.interval = scale(c.interval, 2)
 	}
 	if c.timedOut = now >= conf.Timeout; c.timedOut || c.err != nil {

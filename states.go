@@ -70,12 +70,12 @@ type history struct {
 	absentSince time.Duration // when that spell began
 }
 
-// A ruling is the state machine's answer to an observation.
-type ruling uint8
+// A decision is the state machine's answer to an observation.
+type decision uint8
 
 const (
-	keepWaiting ruling = iota
-	confirming         // a target was seen, but not yet often enough
+	keepWaiting decision = iota
+	confirming           // a target was seen, but not yet often enough
 	reached
 	unexpected
 	absentTooLong
@@ -83,7 +83,7 @@ const (
 
 // judge is the package's one state machine. It reads no clock and changes
 // nothing but h.
-func (s *States[S]) judge(h *history, o observation[S]) ruling {
+func (s *States[S]) judge(h *history, o observation[S]) decision {
 	if o.kind == present {
 		h.absences, h.absentSince = 0, 0
 	}
@@ -124,7 +124,7 @@ func (s *States[S]) judge(h *history, o observation[S]) ruling {
 func ForState[T any, S comparable](ctx context.Context, p Policy, s States[S], refresh func(context.Context) (T, S, error)) (T, error) {
 	var (
 		w    waiter
-		seen sightings[T, S]
+		seen tracker[T, S]
 	)
 	if err := validateStateWait(&s, refresh); err != nil {
 		return seen.value, err
@@ -143,8 +143,8 @@ func validateStateWait[T any, S comparable](s *States[S], refresh func(context.C
 
 const absentState = "absent"
 
-// sightings is what a state wait has seen so far.
-type sightings[T any, S comparable] struct {
+// A tracker holds what a state wait has seen so far.
+type tracker[T any, S comparable] struct {
 	history history
 	value   T
 	last    observation[S] // the last one that showed something
@@ -152,30 +152,30 @@ type sightings[T any, S comparable] struct {
 }
 
 // look makes one attempt and takes it to the state machine.
-func (g *sightings[T, S]) look(w *waiter, s *States[S], refresh func(context.Context) (T, S, error)) result {
+func (t *tracker[T, S]) look(w *waiter, s *States[S], refresh func(context.Context) (T, S, error)) result {
 	value, state, err := refresh(w.ctx)
 	o := observation[S]{kind: unknown}
 	if err == nil {
-		o, g.value = observation[S]{kind: present, state: state}, value
+		o, t.value = observation[S]{kind: present, state: state}, value
 	} else if markOf(err).kind == unmarked && isAbsent(err) {
 		o = observation[S]{kind: absent, at: w.elapsed()}
 	}
 	res := result{err: err, blind: o.kind == unknown, tolerated: o.kind == absent}
 	if o.kind != unknown {
-		g.last, g.some = o, true
+		t.last, t.some = o, true
 		if w.observed() {
-			res.state = g.state()
+			res.state = t.state()
 		}
 	}
-	switch s.judge(&g.history, o) {
+	switch s.judge(&t.history, o) {
 	case confirming:
 		res.confirming = true
 	case reached:
 		if res.done = true; o.kind == absent {
-			g.value = *new(T)
+			t.value = *new(T)
 		}
 	case unexpected:
-		res.cause = &UnexpectedStateError{State: g.state(), ExpectedState: s.wanted()}
+		res.cause = &UnexpectedStateError{State: t.state(), ExpectedState: s.wanted()}
 	case absentTooLong:
 		res.cause, res.tolerated = ErrAbsent, false
 	}
@@ -183,23 +183,23 @@ func (g *sightings[T, S]) look(w *waiter, s *States[S], refresh func(context.Con
 }
 
 // state returns the last state seen, as text.
-func (g *sightings[T, S]) state() string {
+func (t *tracker[T, S]) state() string {
 	switch {
-	case !g.some:
+	case !t.some:
 		return ""
-	case g.last.kind == absent:
+	case t.last.kind == absent:
 		return absentState
 	default:
-		return fmt.Sprint(g.last.state)
+		return fmt.Sprint(t.last.state)
 	}
 }
 
 // explain adds the states to e, if it is not nil.
-func (g *sightings[T, S]) explain(e *Error, s *States[S]) {
+func (t *tracker[T, S]) explain(e *Error, s *States[S]) {
 	if e == nil {
 		return
 	}
-	e.State, e.wanted = g.state(), strings.Join(s.wanted(), " or ")
+	e.State, e.wanted = t.state(), strings.Join(s.wanted(), " or ")
 	if s.Consecutive > 1 {
 		e.wanted += fmt.Sprintf(" %d times in a row", s.Consecutive)
 	}

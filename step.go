@@ -44,7 +44,7 @@ type Step[T any] struct {
 func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], checkpoint string, refresh func(context.Context) (T, S, error)) (Step[T], error) {
 	var (
 		w    stepper
-		seen sightings[T, S]
+		seen tracker[T, S]
 	)
 	if err := cmp.Or(validateStateWait(&s, refresh), p.validate("Policy"), w.resume(ctx, &p, checkpoint)); err != nil {
 		return Step[T]{Checkpoint: checkpoint}, err
@@ -90,7 +90,7 @@ func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error
 		w.now = min(w.saved.last, unix)
 	}
 	w.start, w.unixStart = w.start-w.now, unix-w.now
-	w.attempts, w.level = w.saved.attempts, w.saved.level
+	w.attempts, w.pauseNumber = w.saved.attempts, w.saved.pauseNumber
 	return nil
 }
 
@@ -162,8 +162,8 @@ func (w *stepper) conclude(res result, h *history) outcome {
 	was := w.saved.phase
 	if res.confirming && was.afterFailure() {
 		// The limits no longer apply, or a late streak could never complete.
-		w.level = max(w.level, 1)
-		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.level))}}
+		w.pauseNumber = max(w.pauseNumber, 1)
+		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.pauseNumber))}}
 		w.save(was, h, out.next.length)
 		return out
 	}
@@ -193,7 +193,7 @@ func (w *stepper) save(p phase, h *history, pause time.Duration) {
 	// The bounds keep the checkpoint readable whatever the clock has done.
 	last := max(unixNow()-w.unixStart, 0)
 	h.absentSince = min(h.absentSince, last)
-	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, level: w.level, history: *h}
+	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, pauseNumber: w.pauseNumber, history: *h}
 }
 
 func (w *stepper) saveFailure(h *history) {
