@@ -23,8 +23,7 @@ func For(ctx context.Context, p Policy, check func(context.Context) (bool, error
 	}
 	var w waiter
 	return w.wait(ctx, &p, func(ctx context.Context) result {
-		done, err := check(ctx)
-		return result{done: done && err == nil, err: err}
+		return resultOf(check(ctx))
 	})
 }
 
@@ -36,8 +35,9 @@ func Do(ctx context.Context, p Policy, try func(context.Context) error) error {
 	}
 	var w waiter
 	return w.wait(ctx, &p, func(ctx context.Context) result {
-		err := try(ctx)
-		return result{done: err == nil, err: err, retry: true}
+		res := resultOf(true, try(ctx))
+		res.retry = true
+		return res
 	})
 }
 
@@ -81,10 +81,8 @@ type waiter struct {
 	run
 	policy      Policy
 	caller      context.Context // the context that the wait was given
-	horizon     context.Context // if not nil, no RetryAfter may reach its deadline
 	pauseNumber int             // the argument of Policy.Pause for the last pause
 	limited     bool            // the callback's context is not the caller's
-	overdue     bool            // the wait has timed out, whatever the clock says
 	lastErr     error
 
 	err     error  // what the wait returns
@@ -93,14 +91,22 @@ type waiter struct {
 
 // A result is what one attempt showed.
 type result struct {
-	done       bool
-	confirming bool  // in a streak, so the pause does not grow
-	retry      bool  // err lets the wait go on unless it is Permanent
-	blind      bool  // the refresh failed, so the state is unknown
-	tolerated  bool  // err is an absence, and no failure
-	err        error // from the callback
-	cause      error // from the state machine, which ends the wait
-	state      string
+	decision decision
+	retry    bool  // an error lets the wait go on unless it is Permanent
+	err      error // from the callback
+	cause    error // from the state machine, which ends the wait
+	state    string
+}
+
+// resultOf returns the result of a callback that has no states.
+func resultOf(done bool, err error) result {
+	switch {
+	case err != nil:
+		return result{decision: errored, err: err}
+	case done:
+		return result{decision: reached}
+	}
+	return result{decision: keepWaiting}
 }
 
 // wait makes attempts as p says until one ends the wait.
@@ -109,7 +115,7 @@ func (w *waiter) wait(ctx context.Context, p *Policy, attempt func(context.Conte
 		return err
 	}
 	w.begin(ctx, p)
-	w.wake, w.horizon = p.Wake, ctx
+	w.wake = p.Wake
 	if p.Timeout < 0 {
 		w.giveUp(ErrWaitTimeout)
 		return w.err
@@ -117,7 +123,7 @@ func (w *waiter) wait(ctx context.Context, p *Policy, attempt func(context.Conte
 	if p.Timeout > 0 {
 		defer w.limit(add(p.Timeout, p.grace()))()
 	}
-	if w.loop(w.fit(p.Delay, 0), func() outcome { return w.decide(attempt(w.ctx)) }) != nil {
+	if w.loop(w.fit(p.Delay, 0), func() outcome { return w.decide(attempt(w.ctx), ctx) }) != nil {
 		w.giveUp(ErrWaitTimeout)
 	}
 	return w.err
@@ -135,11 +141,11 @@ func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
 	return cancel
 }
 
-// decide says what follows an attempt.
-func (w *waiter) decide(res result) outcome {
+// decide says what follows an attempt. No RetryAfter may reach the deadline of bound.
+func (w *waiter) decide(res result, bound context.Context) outcome {
 	out := outcome{final: true, state: res.state, err: res.err}
 	var m mark
-	if res.err == nil || res.tolerated {
+	if res.decision != errored && res.decision != absentTooLong {
 		w.lastErr = nil
 	} else {
 		cut, only := w.cutShort(res.err)
@@ -157,17 +163,17 @@ func (w *waiter) decide(res result) outcome {
 	}
 	if res.cause != nil {
 		w.fail(res.cause)
-	} else if !res.done {
-		out.next = w.schedule(m, res.confirming)
+	} else if res.decision != reached {
+		out.next = w.schedule(m, res.decision, bound)
 		out.final = w.failure != nil
 	}
 	return out
 }
 
 // schedule returns the pause before the next attempt, or gives up.
-func (w *waiter) schedule(m mark, confirming bool) pause {
+func (w *waiter) schedule(m mark, last decision, bound context.Context) pause {
 	p := &w.policy
-	if !confirming || w.pauseNumber == 0 {
+	if last != confirming || w.pauseNumber == 0 {
 		w.pauseNumber++
 	}
 	var now time.Duration
@@ -175,7 +181,7 @@ func (w *waiter) schedule(m mark, confirming bool) pause {
 		now = w.elapsed()
 	}
 	switch {
-	case w.overdue || p.Timeout != 0 && now >= p.Timeout:
+	case p.Timeout != 0 && now >= p.Timeout:
 		w.giveUp(ErrWaitTimeout)
 	case p.Attempts > 0 && w.attempts >= p.Attempts:
 		w.giveUp(ErrExhausted)
@@ -183,7 +189,7 @@ func (w *waiter) schedule(m mark, confirming bool) pause {
 		return w.fit(p.pause(w.pauseNumber), now)
 	default:
 		d := w.capped(m.delay)
-		if !w.missesDeadline(d, now) {
+		if !w.missesDeadline(d, now, bound) {
 			return pause{length: d, minimum: d}
 		}
 		if w.giveUp(ErrWaitTimeout); w.failure.contextErr == nil {
@@ -204,15 +210,12 @@ func (w *waiter) fit(d, now time.Duration) pause {
 }
 
 // missesDeadline reports whether no attempt could follow a pause of d.
-func (w *waiter) missesDeadline(d, now time.Duration) bool {
+func (w *waiter) missesDeadline(d, now time.Duration, bound context.Context) bool {
 	p := &w.policy
 	if left := p.Timeout - now; p.Timeout > 0 && (d > left || d == left && p.Grace < 0) {
 		return true
 	}
-	if w.horizon == nil {
-		return false
-	}
-	deadline, ok := w.horizon.Deadline()
+	deadline, ok := bound.Deadline()
 	return ok && d >= time.Until(deadline)
 }
 

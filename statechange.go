@@ -129,7 +129,7 @@ func (c *stateChange) decide() outcome {
 		Consecutive: conf.ContinuousTargetOccurence,
 		AbsentFor:   maxDuration, // absences are counted here, not timed
 	}
-	seen := observation[string]{state: c.last.state}
+	seen := observation[string]{kind: present, state: c.last.state}
 	if c.err = c.last.err; c.err != nil {
 		seen.kind = unknown
 	} else if c.last.result == nil {

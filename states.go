@@ -58,9 +58,9 @@ type observation[S comparable] struct {
 type observationKind uint8
 
 const (
-	present observationKind = iota
+	unknown observationKind = iota // the refresh failed
+	present
 	absent
-	unknown // the refresh failed
 )
 
 // A history is all that the state machine remembers between observations.
@@ -79,6 +79,7 @@ const (
 	reached
 	unexpected
 	absentTooLong
+	errored // the attempt failed, and showed nothing
 )
 
 // judge is the package's one state machine. It reads no clock and changes
@@ -96,6 +97,8 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 	}
 	h.streak = 0
 	switch o.kind {
+	case unknown:
+		return errored
 	case absent:
 		if h.absences++; h.absences == 1 {
 			h.absentSince = o.at
@@ -147,8 +150,7 @@ const absentState = "absent"
 type tracker[T any, S comparable] struct {
 	history history
 	value   T
-	last    observation[S] // the last one that showed something
-	some    bool           // there has been such an observation
+	last    observation[S] // the last one that showed something, if any
 }
 
 // look makes one attempt and takes it to the state machine.
@@ -160,34 +162,32 @@ func (t *tracker[T, S]) look(w *waiter, s *States[S], refresh func(context.Conte
 	} else if markOf(err).kind == unmarked && isAbsent(err) {
 		o = observation[S]{kind: absent, at: w.elapsed()}
 	}
-	res := result{err: err, blind: o.kind == unknown, tolerated: o.kind == absent}
+	res := result{decision: s.judge(&t.history, o), err: err}
 	if o.kind != unknown {
-		t.last, t.some = o, true
+		t.last = o
 		if w.observed() {
 			res.state = t.state()
 		}
 	}
-	switch s.judge(&t.history, o) {
-	case confirming:
-		res.confirming = true
+	switch res.decision {
 	case reached:
-		if res.done = true; o.kind == absent {
+		if o.kind == absent {
 			t.value = *new(T)
 		}
 	case unexpected:
 		res.cause = &UnexpectedStateError{State: t.state(), ExpectedState: s.wanted()}
 	case absentTooLong:
-		res.cause, res.tolerated = ErrAbsent, false
+		res.cause = ErrAbsent
 	}
 	return res
 }
 
 // state returns the last state seen, as text.
 func (t *tracker[T, S]) state() string {
-	switch {
-	case !t.some:
+	switch t.last.kind {
+	case unknown:
 		return ""
-	case t.last.kind == absent:
+	case absent:
 		return absentState
 	default:
 		return fmt.Sprint(t.last.state)

@@ -54,8 +54,8 @@ func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], 
 	seen.explain(w.failure, &s)
 	return Step[T]{
 		Value:      seen.value,
-		Seen:       seen.some && seen.last.kind == present,
-		Done:       w.done,
+		Seen:       seen.last.kind == present,
+		Done:       w.err == nil && after == 0,
 		After:      after,
 		Checkpoint: w.saved.String(),
 	}, w.err
@@ -69,7 +69,6 @@ type stepper struct {
 	fresh     bool          // this call starts the wait
 	now       time.Duration // the start of this call, from that of the wait
 	rewound   bool          // the clock has gone back past the last step
-	done      bool
 }
 
 func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error) {
@@ -159,33 +158,62 @@ func (w *stepper) attemptLimit() (time.Duration, bool) {
 
 // conclude decides what follows an attempt, and updates the checkpoint.
 func (w *stepper) conclude(res result, h *history) outcome {
-	was := w.saved.phase
-	if res.confirming && was.afterFailure() {
-		// The limits no longer apply, or a late streak could never complete.
-		w.pauseNumber = max(w.pauseNumber, 1)
-		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.pauseNumber))}}
-		w.save(was, h, out.next.length)
-		return out
-	}
-	if was == done && res.confirming {
-		res.done = true
-	}
-	w.overdue = was == timedOut
-	out := w.decide(res)
 	switch {
-	case res.done:
-		w.done, w.saved = true, checkpoint{phase: done}
-	case was == done && res.blind:
-		// Nothing shows that the target is lost. The checkpoint has no count of
-		// such failures to back off by, so a retry takes the longest pause.
-		if !out.final && markOf(res.err).kind != delayed {
-			out.next.length = w.capped(max(out.next.length, shorten(w.policy.ceiling(), w.policy.Jitter)))
-		}
+	case w.saved.phase == done:
+		return w.afterSuccess(res, h)
+	case w.saved.phase.afterFailure():
+		return w.afterFailure(res, h)
+	}
+	return w.whileWaiting(res, h)
+}
+
+func (w *stepper) whileWaiting(res result, h *history) outcome {
+	out := w.decide(res, context.Background())
+	switch {
+	case res.decision == reached:
+		w.saved = checkpoint{phase: done}
 	case out.final:
 		w.saveFailure(h)
 	default:
 		w.save(waiting, h, out.next.length)
 	}
+	return out
+}
+
+func (w *stepper) afterSuccess(res result, h *history) outcome {
+	if res.decision == confirming {
+		res.decision = reached
+	}
+	if res.decision != errored {
+		return w.whileWaiting(res, h)
+	}
+	// Nothing shows that the target is lost. The checkpoint has no count of
+	// such failures to back off by, so a retry takes the longest pause.
+	out := w.decide(res, context.Background())
+	if !out.final && markOf(res.err).kind != delayed {
+		out.next.length = w.capped(max(out.next.length, shorten(w.policy.ceiling(), w.policy.Jitter)))
+	}
+	return out
+}
+
+func (w *stepper) afterFailure(res result, h *history) outcome {
+	if res.decision == confirming {
+		// The limits no longer apply, or a late streak could never complete.
+		w.pauseNumber = max(w.pauseNumber, 1)
+		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.pauseNumber))}}
+		w.save(w.saved.phase, h, out.next.length)
+		return out
+	}
+	if w.saved.phase == failed || res.decision == reached {
+		return w.whileWaiting(res, h)
+	}
+	// A timeout stands once it has been reported.
+	out := w.decide(res, context.Background())
+	if !out.final || w.failure != nil && (w.failure.Cause == ErrExhausted || w.failure.retryAfter > 0) {
+		w.giveUp(ErrWaitTimeout)
+		out.next, out.final = pause{}, true
+	}
+	w.saveFailure(h)
 	return out
 }
 
