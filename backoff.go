@@ -10,6 +10,8 @@ import (
 
 // A Backoff is a series of growing pauses, and the position in it.
 // It converts to and from the Kubernetes type of the same name.
+//
+// New code should use [Policy].
 type Backoff struct {
 	// Duration is the next pause, before jitter.
 	Duration time.Duration
@@ -28,6 +30,8 @@ type Backoff struct {
 // Step returns the next pause and advances b. Once Steps is used up the pause
 // no longer changes, apart from jitter. It is never negative: growth stops at
 // the largest duration. A nil b gives 0.
+//
+// New code should use [Policy.Pause].
 func (b *Backoff) Step() time.Duration {
 	if b == nil {
 		return 0
@@ -49,6 +53,8 @@ func (b *Backoff) Step() time.Duration {
 
 // DelayFunc returns a function that steps through a copy of b.
 // It is not safe for concurrent use; see [DelayFunc.Concurrent].
+//
+// New code should use [Policy.Pause].
 func (b Backoff) DelayFunc() DelayFunc { return b.Step }
 
 // DelayWithReset is like [Backoff.DelayFunc], but the series starts afresh
@@ -56,6 +62,8 @@ func (b Backoff) DelayFunc() DelayFunc { return b.Step }
 // With a resetInterval of 0 or less the pause never grows.
 //
 // The function is safe for concurrent use. A nil c means the real clock.
+//
+// New code should use a [Loop] with ResetAfter.
 func (b Backoff) DelayWithReset(c interface{ Now() time.Time }, resetInterval time.Duration) DelayFunc {
 	if resetInterval <= 0 {
 		b.Steps = 0
@@ -79,6 +87,8 @@ func (b Backoff) DelayWithReset(c interface{ Now() time.Time }, resetInterval ti
 
 // Timer returns a timer for the pauses of b. If b has no jitter and at most
 // one step, the timer fires at a fixed rate, like a [time.Ticker].
+//
+// New code should use [Policy.Pause].
 func (b Backoff) Timer() Timer {
 	switch {
 	case b.Steps > 1 || b.Jitter != 0:
@@ -91,6 +101,8 @@ func (b Backoff) Timer() Timer {
 }
 
 // ExponentialBackoff is [ExponentialBackoffWithContext] without a context.
+//
+// New code should use [For] or [Do].
 func ExponentialBackoff(backoff Backoff, condition ConditionFunc) error {
 	return ExponentialBackoffWithContext(context.Background(), backoff, condition.WithContext())
 }
@@ -98,12 +110,15 @@ func ExponentialBackoff(backoff Backoff, condition ConditionFunc) error {
 // ExponentialBackoffWithContext calls condition until it is done or fails,
 // with the pauses of backoff between calls. It returns ctx.Err() if the context
 // ends, and [ErrWaitTimeout] after backoff.Steps calls or as soon as the pause
-// would grow past backoff.Cap. To keep trying at the cap, use [For] or [Do].
+// would grow past backoff.Cap.
+//
+// New code should use [For] or [Do], which keep trying at the cap.
 func ExponentialBackoffWithContext(ctx context.Context, backoff Backoff, condition ConditionWithContextFunc) error {
 	if backoff.Steps < 1 {
 		return ErrWaitTimeout
 	}
-	r := newRun(ctx)
+	var r run
+	r.begin(ctx)
 	return poll(&r, pause{}, condition, func() (time.Duration, error) {
 		if backoff.Steps == 1 {
 			return 0, ErrWaitTimeout
@@ -118,6 +133,8 @@ func ExponentialBackoffWithContext(ctx context.Context, backoff Backoff, conditi
 
 // Jitter returns a random duration from duration up to duration*(1+maxFactor),
 // and never a negative one. A maxFactor of 0 or less means 1.
+//
+// New code should set Jitter in a [Policy] or a [Loop].
 func Jitter(duration time.Duration, maxFactor float64) time.Duration {
 	if !(maxFactor > 0) {
 		maxFactor = 1
@@ -140,11 +157,14 @@ type DelayFunc func() time.Duration
 // when it returns ctx.Err(). If immediate is true the first call is made at
 // once, even if the context has already ended. Each pause counts from the end
 // of a call if sliding is true, and from its start otherwise.
+//
+// New code should use [For].
 func (fn DelayFunc) Until(ctx context.Context, immediate, sliding bool, condition ConditionWithContextFunc) error {
-	r := newRun(ctx)
-	first := pause{immediate: immediate}
+	var r run
+	r.begin(ctx)
+	first := pause{kind: skipped}
 	if !immediate {
-		first.length = fn()
+		first = pause{length: fn()}
 	}
 	return pollWithDelay(&r, first, fn, sliding, condition)
 }
@@ -166,6 +186,8 @@ func (fn DelayFunc) Concurrent() DelayFunc {
 // Like the clocks of k8s.io/utils/clock, c must also have a method
 // NewTimer(time.Duration) whose result is a [ClockTimer]. If it does not,
 // Timer panics with an error that matches [ErrInvalid].
+//
+// New code should use [Policy.Pause].
 func (fn DelayFunc) Timer(c interface{ Now() time.Time }) Timer {
 	return &delayTimer{delay: fn, lazy: lazyTimer{newTimer: reflectTimerFunc(c)}}
 }
@@ -250,6 +272,8 @@ type BackoffManager interface {
 // passes between two calls of Backoff.
 //
 // The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
+//
+// New code should use [Loop].
 func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDuration time.Duration, backoffFactor, jitter float64, c interface {
 	Now() time.Time
 	NewTimer(time.Duration) T
@@ -275,6 +299,8 @@ func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDu
 // lengthened by jitter as in [Backoff].
 //
 // The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
+//
+// New code should use [Loop].
 func NewJitteredBackoffManager[T ClockTimer](duration time.Duration, jitter float64, c interface{ NewTimer(time.Duration) T }) BackoffManager {
 	return newManager(timerFunc(c), Backoff{Duration: duration, Jitter: jitter}.DelayFunc())
 }
@@ -291,6 +317,8 @@ func newManager(newTimer func(time.Duration) ClockTimer, delay DelayFunc) Backof
 func (m *manager) Backoff() ClockTimer { return m.timer.start(m.delay()) }
 
 // BackoffUntil is [BackoffUntilWithContext] with a stop channel.
+//
+// New code should use [Loop].
 func BackoffUntil[T ClockTimer](f func(), backoff interface{ Backoff() T }, sliding bool, stopCh <-chan struct{}) {
 	BackoffUntilWithContext(ContextForChannel(stopCh), func(context.Context) { f() }, backoff, sliding)
 }
@@ -301,19 +329,24 @@ func BackoffUntil[T ClockTimer](f func(), backoff interface{ Backoff() T }, slid
 //
 // backoff is a [BackoffManager], or a manager whose Backoff method returns
 // another package's timer type; T is inferred from it.
+//
+// New code should use [Loop].
 func BackoffUntilWithContext[T ClockTimer](ctx context.Context, f func(ctx context.Context), backoff interface{ Backoff() T }, sliding bool) {
-	r := newRun(ctx)
+	var r run
+	r.begin(ctx)
 	// The manager's timer has no known length, so a cap runs beside it.
-	limit := r.capped(maxDuration)
+	next := pause{length: r.capped(maxDuration)}
+	if next.length == maxDuration {
+		next.kind = indefinite
+	}
 	// The only possible error is the context's, which the caller has.
 	_ = r.loop(pause{}, func() outcome {
-		next := pause{length: limit, indefinite: limit == maxDuration}
 		if !sliding {
-			next.until = backoff.Backoff()
+			r.until = backoff.Backoff()
 		}
 		f(ctx)
 		if sliding {
-			next.until = backoff.Backoff()
+			r.until = backoff.Backoff()
 		}
 		return outcome{next: next}
 	})

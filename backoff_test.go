@@ -14,8 +14,8 @@ import (
 	"github.com/wait/wait"
 )
 
-func take(n int, next func() time.Duration) []time.Duration {
-	ds := make([]time.Duration, n)
+func take[T any](n int, next func() T) []T {
+	ds := make([]T, n)
 	for i := range ds {
 		ds[i] = next()
 	}

@@ -247,9 +247,12 @@ func TestAFetchHasACallersValuesButNotItsDeadline(t *testing.T) {
 func TestBadBatchesAreRefused(t *testing.T) {
 	fetch := failingBatch(nil).Fetch
 	for field, b := range map[string]*wait.Batch[string, int]{
-		"Fetch":    {},
-		"Interval": {Fetch: fetch, Interval: -1},
-		"MaxKeys":  {Fetch: fetch, MaxKeys: -1},
+		"Fetch":            {},
+		"Interval":         {Fetch: fetch, Interval: -1},
+		"MaxKeys":          {Fetch: fetch, MaxKeys: -1},
+		"FetchTimeout":     {Fetch: fetch, FetchTimeout: -1},
+		"Concurrency":      {Fetch: fetch, Concurrency: -1},
+		"Throttle.MaxRate": {Fetch: fetch, Throttle: &wait.Throttle{MaxRate: -1}},
 	} {
 		_, err := b.Get(t.Context(), "a")
 		assertInvalid(t, "Batch."+field, err)

@@ -24,14 +24,14 @@ type checkpoint struct {
 type phase string
 
 const (
-	waiting  phase = "wait"
-	failed   phase = "fail" // a call has failed; the wait may yet go on
-	timedOut phase = "late" // a call has reported the timeout
-	done     phase = "done"
+	waiting phase = "wait"
+	failed  phase = "fail" // a call has failed; the wait may yet go on
+	late    phase = "late" // a call has reported the timeout
+	done    phase = "done"
 )
 
 // afterFailure reports whether the wait has returned an error, and not gone on since.
-func (p phase) afterFailure() bool { return p == failed || p == timedOut }
+func (p phase) afterFailure() bool { return p == failed || p == late }
 
 const (
 	checkpointVersion = "v1"

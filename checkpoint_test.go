@@ -134,7 +134,9 @@ func assertSettles(t *testing.T, s *stepper) {
 	for range 5 {
 		require.LessOrEqual(t, len(step.Checkpoint), 128)
 		require.NotErrorIs(t, err, wait.ErrInvalid)
-		require.Equal(t, err == nil && !step.Done, step.After > 0)
+		if err == nil || step.Seen { // an early call may have both an error and After
+			require.Equal(t, err == nil && !step.Done, step.After > 0)
+		}
 		require.GreaterOrEqual(t, step.After, time.Duration(0))
 		if err != nil {
 			require.GreaterOrEqual(t, explained(t, err).Elapsed, time.Duration(0))

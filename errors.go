@@ -3,13 +3,16 @@ package wait
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
 var (
-	// ErrExhausted is the Cause of an [Error] when Policy.Attempts is used up.
+	// ErrExhausted is the Cause of an [Error] when Policy.Attempts or
+	// Policy.MaxConsecutiveErrors is used up.
 	ErrExhausted = ErrorInterrupted(errors.New("attempts exhausted"))
 
 	// ErrAbsent is how a refresh function says that its resource is not there.
@@ -28,7 +31,7 @@ type Error struct {
 	//
 	//   - ErrWaitTimeout, for Policy.Timeout; the Error then also matches
 	//     context.DeadlineExceeded
-	//   - ErrExhausted, for Policy.Attempts
+	//   - ErrExhausted, for Policy.Attempts or Policy.MaxConsecutiveErrors
 	//   - the context's cause; the Error then also matches the context's Err
 	//   - an *UnexpectedStateError, for a failed or unlisted state
 	//   - ErrAbsent, for States.AbsentFor
@@ -37,48 +40,62 @@ type Error struct {
 	// LastError is what the last finished attempt returned, if it failed.
 	// An attempt that the end of the wait cut short does not count, and an
 	// absence that the wait tolerated is not a failure.
+	//
+	// An attempt that failed after the deadline of its context may or may not
+	// have been cut short, so its error is joined to the previous attempt's.
+	// A wait that ended in a Throttle's queue, with no error of its own, has the
+	// API's latest refusal.
 	LastError error
 
 	State    string // the last state seen, or "absent"
 	Attempts int
 	Elapsed  time.Duration
+	Note     string // of the last attempt that worked, if it returned a Note
 
-	name       string
-	wanted     string        // the targets of a state wait
-	timeout    time.Duration // Policy.Timeout, if that ended the wait
-	retryAfter time.Duration // the RetryAfter that did not fit, if any
-	contextErr error         // the context's Err, if that ended the wait
+	name         string
+	wanted       string        // the targets of a state wait
+	timeout      time.Duration // Policy.Timeout, if that ended the wait
+	retryAfter   time.Duration // the RetryAfter that did not fit, if any
+	contextErr   error         // the context's Err, if that ended the wait
+	errorsInARow int           // if Policy.MaxConsecutiveErrors ended the wait
+	queued       bool          // the wait ended in a Throttle's queue
 }
 
 // Error returns one line, such as
 //
 //	waiting for orders-db: timed out after 20m0s (124 attempts): wanted available, last state creating: last error: 503 from the API
 func (e *Error) Error() string {
-	s := e.reason() + " after " + roundedText(e.Elapsed) + " (" + strconv.Itoa(e.Attempts) + " attempt"
+	var detail, lastErr string
+	switch {
+	case e.queued:
+		detail = "still queued behind the API's throttle"
+	case e.retryAfter > 0:
+		detail = "a retry after " + roundedText(e.retryAfter) + " would miss the deadline"
+	}
+	states := joinNonEmpty(", ", prefixed("wanted ", e.wanted), prefixed("last state ", e.State))
+	if e.LastError != nil && (e.LastError != ErrAbsent || e.Cause != ErrAbsent) {
+		lastErr = "last error: " + e.LastError.Error()
+	}
+	var stateErr error
+	if u, ok := e.Cause.(*UnexpectedStateError); ok && e.wanted != "" {
+		stateErr = u.LastError
+	}
+	return oneLine(prefixed("waiting for ", e.name), e.reason()+" after "+roundedText(e.Elapsed)+" ("+e.counts()+")",
+		detail, states, e.Note, prefixed("last error: ", textOf(stateErr)), lastErr)
+}
+
+func (e *Error) counts() string {
+	s := strconv.Itoa(e.Attempts) + " attempt"
 	if e.Attempts != 1 {
 		s += "s"
+	}
+	if e.errorsInARow > 0 && e.contextErr == nil {
+		s += ", " + strconv.Itoa(e.errorsInARow) + " errors in a row"
 	}
 	if e.timeout != 0 && roundedText(e.timeout) != roundedText(e.Elapsed) {
 		s += ", timeout " + e.timeout.String()
 	}
-	s += ")"
-	if e.name != "" {
-		s = "waiting for " + e.name + ": " + s
-	}
-	if e.retryAfter > 0 {
-		s += ": a retry after " + roundedText(e.retryAfter) + " would miss the deadline"
-	}
-	sep := ": "
-	if e.wanted != "" {
-		s, sep = s+": wanted "+e.wanted, ", "
-	}
-	if e.State != "" {
-		s += sep + "last state " + e.State
-	}
-	if e.LastError != nil && e.LastError != ErrAbsent {
-		s += ": last error: " + e.LastError.Error()
-	}
-	return oneLine(s)
+	return s
 }
 
 // reason names the limit that fired. It never says "not found" or "does not
@@ -86,7 +103,7 @@ func (e *Error) Error() string {
 func (e *Error) reason() string {
 	_, unexpected := e.Cause.(*UnexpectedStateError)
 	switch {
-	case e.contextErr != nil && !errors.Is(e.Cause, e.contextErr):
+	case e.contextErr != nil && !matches(e.Cause, e.contextErr):
 		return e.contextErr.Error() + " (" + e.Cause.Error() + ")"
 	case e.Cause == nil:
 		return "gave up"
@@ -110,10 +127,14 @@ func (e *Error) Unwrap() []error {
 	return errs
 }
 
-// Is reports whether target is the context error that goes with Cause.
+// WrappedErrors is [Error.Unwrap] for github.com/hashicorp/errwrap.
+func (e *Error) WrappedErrors() []error { return e.Unwrap() }
+
+// Is reports whether target is the context error that goes with Cause, or is a
+// context's cause that == cannot compare.
 func (e *Error) Is(target error) bool {
 	if e.contextErr != nil {
-		return target == e.contextErr
+		return target == e.contextErr || isCopy(e.Cause, target)
 	}
 	return e.Cause == ErrWaitTimeout && target == context.DeadlineExceeded
 }
@@ -140,8 +161,28 @@ func roundedText(d time.Duration) string {
 	return d.String()
 }
 
-func oneLine(s string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(s, "\r", ""), "\n", "; ")
+// oneLine joins the parts of a message, and flattens them.
+func oneLine(parts ...string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(joinNonEmpty(": ", parts...), "\r", ""), "\n", "; ")
+}
+
+func joinNonEmpty(sep string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
+}
+
+// prefixed returns prefix and s, or nothing if s is empty.
+func prefixed(prefix, s string) string {
+	if s == "" {
+		return ""
+	}
+	return prefix + s
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
 
 const timeoutText = "timed out waiting for the condition"
@@ -152,8 +193,14 @@ const timeoutText = "timed out waiting for the condition"
 var ErrWaitTimeout = ErrorInterrupted(errors.New(timeoutText))
 
 // ErrorInterrupted returns an error that wraps cause, has its text, and
-// satisfies [Interrupted]. The cause may be nil.
-func ErrorInterrupted(cause error) error { return interruptedError{cause} }
+// satisfies [Interrupted]. The cause may be nil. One that is itself a result of
+// ErrorInterrupted is returned as it is.
+func ErrorInterrupted(cause error) error {
+	if _, ok := cause.(interruptedError); ok || fromKubernetes(cause) {
+		return cause
+	}
+	return interruptedError{cause}
+}
 
 type interruptedError struct{ cause error }
 
@@ -166,18 +213,33 @@ func (e interruptedError) Error() string {
 
 func (e interruptedError) Unwrap() error { return e.cause }
 
-// Is makes ErrorInterrupted(nil) stand for every interruption.
-func (interruptedError) Is(target error) bool { return target == interruptedError{} }
+// Is makes ErrorInterrupted(nil) stand for every interruption, in this package
+// and in Kubernetes', and makes ErrWaitTimeout match its namesake there.
+func (e interruptedError) Is(target error) bool {
+	if fromKubernetes(target) {
+		return errors.Unwrap(target) == nil || error(e) == ErrWaitTimeout && target.Error() == timeoutText
+	}
+	return target == interruptedError{}
+}
+
+// fromKubernetes reports whether err is an interruption of the original
+// package, which client-go returns whatever its caller imports. The type is
+// unexported there; compare pins its name.
+func fromKubernetes(err error) bool {
+	t := reflect.TypeOf(err)
+	return t != nil && t.Name() == "errInterrupted" && t.PkgPath() == "k8s.io/apimachinery/pkg/util/wait"
+}
 
 // Interrupted reports whether err says that a wait ran out of time or attempts
 // or that its context ended, as opposed to a failure of the thing waited for.
-// Of an [Error] it looks at the Cause alone.
+// Of an [Error] it looks at the Cause alone. It also recognises the
+// interruptions of k8s.io/apimachinery/pkg/util/wait.
 func Interrupted(err error) bool {
 	return search(err, func(err error) (found, descend bool) {
 		if e, ok := err.(*Error); ok {
 			return e.contextErr != nil || Interrupted(e.Cause), false
 		}
-		return is(err, interruptedError{}) || is(err, context.Canceled) || is(err, context.DeadlineExceeded), true
+		return is(err, interruptedError{}) || fromKubernetes(err) || is(err, context.Canceled) || is(err, context.DeadlineExceeded), true
 	})
 }
 
@@ -213,6 +275,20 @@ func is(err, target error) bool {
 	return ok && x.Is(target)
 }
 
+// matches is [errors.Is] for a target that == may be unable to compare, such as
+// a slice of errors that is a context's cause.
+func matches(err, target error) bool {
+	if reflect.ValueOf(target).Comparable() {
+		return errors.Is(err, target)
+	}
+	return search(err, func(err error) (found, descend bool) { return isCopy(err, target), true })
+}
+
+// isCopy reports whether == cannot compare target, and err has its type and text.
+func isCopy(err, target error) bool {
+	return reflect.TypeOf(err) == reflect.TypeOf(target) && !reflect.ValueOf(target).Comparable() && err.Error() == target.Error()
+}
+
 // isAbsent reports whether err says that a resource is absent. What a nested
 // wait merely saw on its way to a timeout does not count.
 func isAbsent(err error) bool {
@@ -231,10 +307,10 @@ func isAbsent(err error) bool {
 // nested wait, that is neither a context's error, its cause, nor a wrapper.
 func hasOther(err, contextErr, cause error) bool {
 	return search(err, func(err error) (found, descend bool) {
-		if errors.Is(cause, err) {
+		if matches(cause, err) {
 			return false, false
 		}
 		_, joined := err.(interface{ Unwrap() []error })
-		return !joined && !errors.Is(err, contextErr) && !errors.Is(err, cause), true
+		return !joined && !matches(err, contextErr) && !matches(err, cause), true
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -131,7 +132,29 @@ func (e *Expectations) Check(o Owner) (Verdict, time.Duration) {
 		return Satisfied, 0
 	}
 	defer owner.mu.Unlock()
-	if left := e.timeLeft(&owner.value); left > 0 {
+	return e.verdict(&owner.value)
+}
+
+// All yields each owner that has something outstanding, and its verdict, in no
+// order. It is for metrics, and is no snapshot: an owner that comes or goes
+// meanwhile may be left out. The loop's body may use e.
+func (e *Expectations) All() iter.Seq2[Owner, Verdict] {
+	return func(yield func(Owner, Verdict) bool) {
+		for owner := range e.owners.all {
+			if !owner.lock() {
+				continue
+			}
+			verdict, _ := e.verdict(&owner.value)
+			owner.mu.Unlock()
+			if !yield(owner.owner, verdict) {
+				return
+			}
+		}
+	}
+}
+
+func (e *Expectations) verdict(l *ledger) (Verdict, time.Duration) {
+	if left := e.timeLeft(l); left > 0 {
 		return Pending, left
 	}
 	return Expired, e.ttl()

@@ -3,6 +3,7 @@ package wait_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"strconv"
 	"sync"
@@ -218,4 +219,23 @@ func TestReadsAllocateNothing(t *testing.T) {
 	)
 	status.Store(web, "ready", true)
 	assert.Zero(t, testing.AllocsPerRun(100, func() { e.Check(web); status.Load(web) }))
+}
+
+func TestAllYieldsWhatIsOutstanding(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		e := wait.Expectations{TTL: time.Minute}
+		old, young, settled := wait.Owner{Key: "old", UID: "1"}, wait.Owner{Key: "young"}, wait.Owner{Key: "settled"}
+		e.Expect(old, "a")
+		time.Sleep(time.Minute)
+		e.Expect(young, "a")
+		e.Expect(settled, "a")
+		e.Observe(settled, "a")
+
+		assert.Equal(t, map[wait.Owner]wait.Verdict{old: wait.Expired, young: wait.Pending}, maps.Collect(e.All()))
+		for o := range e.All() {
+			e.Forget(o)
+			break
+		}
+		assert.Equal(t, 1, e.Len())
+	})
 }

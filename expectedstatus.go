@@ -90,6 +90,10 @@ func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write f
 // A write error marked [Permanent] means that the server will never accept the
 // status. It is dropped, and the last synced one comes back, or no entry if
 // there is none. That one is not synced if another write may have landed since.
+//
+// Commit returns that error with its mark, so inside a [Loop] it ends the loop.
+// And [Do] consumes marks, so a write that retries with Do must mark its result
+// Permanent again.
 func (c *ExpectedStatus[V]) Commit(ctx context.Context, o Owner, status V, write func(context.Context, V) error) error {
 	if write == nil {
 		return invalid("write", "is nil")
@@ -144,7 +148,7 @@ func (c *ExpectedStatus[V]) write(ctx context.Context, w statusWrite[V], write f
 	defer func() { c.finish(w, landed, rejected) }()
 	err := write(ctx, c.clone(w.status.value))
 	landed, rejected = err == nil, markOf(err).kind == permanent
-	return err
+	return ordinary(err)
 }
 
 // finish records the end of w.

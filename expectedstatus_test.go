@@ -214,3 +214,10 @@ func TestASyncedStatusIsTheServersUnderContention(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOlderStatusComesBackNotSyncedAfterALateWrite(t *testing.T) {
+	var s statuses
+	s.commit(t, "late", nil, func() { s.Store(web, "good", true) })
+	s.commit(t, "bad", errRefused)
+	assert.Equal(t, "good*", s.describe(web))
+}

@@ -39,7 +39,7 @@ func TestLimits(t *testing.T) {
 		"longest Timeout":               {policy{Interval: sec, Timeout: forever, Attempts: 2}, time.Hour, 0, exhausted, seconds(0, 1), sec},
 		"context in a pause":            {policy{Interval: 2 * sec}, 3 * sec, 0, deadline, seconds(0, 2), 3 * sec},
 		"context already ended":         {policy{Timeout: -1}, 0, 0, deadline, seconds(), 0},
-		"context before Timeout":        {policy{Interval: sec, Timeout: 2 * sec}, 2 * sec, 0, deadline, seconds(0, 1), 2 * sec},
+		"context before Timeout":        {policy{Interval: sec, Timeout: 2 * sec}, 2 * sec, 0, deadline, seconds(0, 1, 1.8), 2 * sec},
 		"context before Attempts":       {policy{Attempts: 1}, sec, sec, deadline, seconds(0), sec},
 		"Timeout before Attempts":       {policy{Interval: sec, Timeout: 2 * sec, Attempts: 3}, time.Hour, 0, timeout, seconds(0, 1, 2), 2 * sec},
 	} {
@@ -216,7 +216,7 @@ func TestWake(t *testing.T) {
 }
 
 func TestFirstAttemptsAllocateNothing(t *testing.T) {
-	ctx, calls := t.Context(), 0
+	ctx, calls, throttle := t.Context(), 0, new(wait.Throttle)
 	for name, f := range map[string]func() error{
 		"For": func() error {
 			return wait.For(ctx, wait.Policy{Name: "x"}, func(context.Context) (bool, error) { calls++; return true, nil })
@@ -226,6 +226,9 @@ func TestFirstAttemptsAllocateNothing(t *testing.T) {
 			_, err := wait.ForState(ctx, wait.Policy{}, wait.States[string]{Target: []string{"t"}, Pending: []string{"p"}},
 				func(context.Context) (int, string, error) { calls++; return calls, "t", nil })
 			return err
+		},
+		"For with a Throttle": func() error {
+			return wait.For(ctx, wait.Policy{Throttle: throttle}, func(context.Context) (bool, error) { calls++; return true, nil })
 		},
 		"PollUntilContextCancel": func() error {
 			return wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { calls++; return true, nil })
@@ -249,6 +252,10 @@ func TestFurtherPausesAllocateNothing(t *testing.T) {
 		"PollUntilContextCancel": func(ctx context.Context) {
 			_ = wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { return false, nil })
 		},
+		"For with limits": func(ctx context.Context) {
+			p := wait.Policy{Interval: sec, Timeout: time.Hour, MaxConsecutiveErrors: 1, Throttle: new(wait.Throttle)}
+			_ = wait.For(ctx, p, func(context.Context) (bool, error) { return false, nil })
+		},
 		"UntilWithContext": func(ctx context.Context) { wait.UntilWithContext(ctx, func(context.Context) {}, sec) },
 	} {
 		scenario(t, name, func(t *testing.T, _ *timeline) {
@@ -256,4 +263,111 @@ func TestFurtherPausesAllocateNothing(t *testing.T) {
 			assert.Zero(t, testing.AllocsPerRun(100, func() { time.Sleep(sec) }))
 		})
 	}
+}
+
+func TestAFailureAfterADeadlineIsThatDeadlines(t *testing.T) {
+	errReset := errors.New("connection reset") // does not wrap the context's error
+	failing := func(tl *timeline, first, last error) func(context.Context) error {
+		return func(ctx context.Context) error {
+			if tl.call() == 1 {
+				return first
+			}
+			<-ctx.Done()
+			return last
+		}
+	}
+	scenario(t, "the context's", func(t *testing.T, tl *timeline) {
+		try := failing(tl, nil, errReset)
+		_, err := wait.ForState(deadlineIn(t, 15*sec), wait.Policy{}, toT, func(ctx context.Context) (int, string, error) { return 0, "p", try(ctx) })
+		assert.EqualError(t, err, "context deadline exceeded after 15s (2 attempts): wanted t, last state p: last error: connection reset")
+		assertBare(t, errReset, explained(t, err).LastError)
+	})
+	scenario(t, "Timeout's, and the previous error is kept", func(t *testing.T, tl *timeline) {
+		err := wait.Do(t.Context(), wait.Policy{Timeout: 10 * sec}, failing(tl, errBoom, errReset))
+		assert.EqualError(t, err, "timed out after 11s (2 attempts, timeout 10s): last error: boom; connection reset")
+		assert.ErrorIs(t, err, errBoom)
+		assert.ErrorIs(t, err, errReset)
+	})
+	scenario(t, "but not twice", func(t *testing.T, tl *timeline) {
+		assertBare(t, errBoom, explained(t, wait.Do(deadlineIn(t, sec), wait.Policy{}, failing(tl, errBoom, errBoom))).LastError)
+	})
+	scenario(t, "unless it is Permanent", func(t *testing.T, tl *timeline) {
+		assertBare(t, errReset, wait.Do(deadlineIn(t, sec), wait.Policy{}, failing(tl, errBoom, wait.Permanent(errReset))))
+	})
+	scenario(t, "a cancellation is no deadline", func(t *testing.T, tl *timeline) {
+		assertBare(t, errReset, forErr(cancelledIn(t, sec), wait.Policy{}, failing(tl, wait.Transient(errBoom), errReset)))
+	})
+}
+
+func TestOnlyAFullPauseGrowsTheNext(t *testing.T) {
+	p := wait.Policy{Interval: sec, Factor: 2}
+	scenario(t, "RetryAfter", func(t *testing.T, tl *timeline) {
+		_, err := wait.ForState(t.Context(), p, toT, tl.refresh("429 p 429 429 p p t"))
+		require.NoError(t, err)
+		tl.expect(t, seconds(0, 7, 8, 15, 22, 24, 28), 28*sec)
+	})
+	scenario(t, "RetryAfter, in steps", func(t *testing.T, tl *timeline) {
+		require.NoError(t, (&stepper{policy: p, states: toT, refresh: tl.refresh("429 p 429 429 p p t")}).finish(t))
+		tl.expect(t, seconds(0, 7, 8, 15, 22, 24, 28), 28*sec)
+	})
+	scenario(t, "Wake", func(t *testing.T, tl *timeline) {
+		wake := make(chan struct{}, 1)
+		for _, at := range seconds(1.5, 2, 2.5) {
+			time.AfterFunc(at, func() { wake <- struct{}{} })
+		}
+		p := p
+		p.Wake = wake
+		require.NoError(t, wait.For(t.Context(), p, tl.doneOn(7)))
+		tl.expect(t, seconds(0, 1, 1.5, 2, 2.5, 4.5, 8.5), 8500*ms)
+	})
+}
+
+func TestAttemptTimeout(t *testing.T) {
+	p := wait.Policy{Interval: sec, AttemptTimeout: 10 * sec, Attempts: 2}
+	after := func(tl *timeline, err error) refreshFunc {
+		return func(ctx context.Context) (int, string, error) {
+			tl.call()
+			<-ctx.Done()
+			return 1, "t", err
+		}
+	}
+	for name, c := range map[string]struct {
+		err  error
+		text string
+		end  time.Duration
+	}{
+		"an error is transient": {errBoom, "attempts exhausted after 21s (2 attempts): wanted t: last error: attempt timed out after 10s: boom", 21 * sec},
+		"a mark stands":         {wait.Permanent(errBoom), "boom", 10 * sec},
+		"absence stays absence": {wait.ErrAbsent, "attempts exhausted after 21s (2 attempts): wanted t, last state absent", 21 * sec},
+		"a late success counts": {nil, "<nil>", 10 * sec},
+		"and so does a note":    {wait.Note("slow"), "<nil>", 10 * sec},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			_, err := wait.ForState(t.Context(), p, toT, after(tl, c.err))
+			assert.Equal(t, c.text, fmt.Sprint(err))
+			assert.Equal(t, c.end, tl.now())
+		})
+	}
+	scenario(t, "an error in time is not", func(t *testing.T, tl *timeline) {
+		assertBare(t, errBoom, forErr(t.Context(), p, tl.failing(errBoom)))
+	})
+	scenario(t, "nor is absence, outside a state wait", func(t *testing.T, _ *timeline) {
+		assertBare(t, wait.ErrAbsent, forErr(t.Context(), p, func(ctx context.Context) error { <-ctx.Done(); return wait.ErrAbsent }))
+	})
+	scenario(t, "the wait's own deadline comes first", func(t *testing.T, tl *timeline) {
+		_, err := wait.ForState(deadlineIn(t, 10*sec), p, toT, after(tl, errBoom))
+		assert.EqualError(t, err, "context deadline exceeded after 10s (1 attempt): wanted t: last error: boom")
+	})
+}
+
+func TestMaxConsecutiveErrors(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		_, err := wait.ForState(t.Context(), wait.Policy{Interval: sec, MaxConsecutiveErrors: 3}, toT, tl.refresh("? ? p ? ? - ? ? p:x ? 429 ? ?"))
+		assertBare(t, wait.ErrExhausted, explained(t, err).Cause)
+		assert.EqualError(t, err, "attempts exhausted after 18s (13 attempts, 3 errors in a row): wanted t, last state p: x: last error: boom")
+
+		throttled := wait.Throttled(errBoom)
+		err = wait.Do(t.Context(), wait.Policy{MaxConsecutiveErrors: 2}, new(timeline).failing(errBoom, throttled, wait.RetryAfter(-1, errBoom), errBoom))
+		assert.Equal(t, 4, explained(t, err).Attempts)
+	})
 }

@@ -19,8 +19,12 @@ type Loop struct {
 	// MinGap is the least time from the end of one run to the start of the next.
 	MinGap time.Duration
 	// Retry gives the pauses after failures in a row, and the loop's name in
-	// events. Only Name, Interval, MaxInterval, Factor and Jitter may be set.
+	// events. Its AttemptTimeout and Throttle apply to every run. Besides those,
+	// only Name, Interval, MaxInterval, Factor and Jitter may be set.
 	Retry Policy
+	// ResetAfter, if positive, makes a run that lasts this long reset the
+	// schedule of Retry even if it fails, as when a long session is dropped.
+	ResetAfter time.Duration
 
 	mu        sync.Mutex
 	triggered bool          // a trigger has come since the last run started
@@ -41,7 +45,8 @@ type LoopStatus struct {
 // Run calls f, on the caller's goroutine, until the context ends. It returns
 // nil once the context has ended and f has returned. If f returns an error
 // marked [Permanent], Run returns that error. Any other error is retried, after
-// a pause from l.Retry or a [RetryAfter]; a success resets that schedule.
+// a pause from l.Retry or a [RetryAfter]; a success resets that schedule. It
+// does not grow after a pause that a trigger has cut short.
 //
 // Bad settings, or a second Run while one is active, give an error that matches
 // [ErrInvalid].
@@ -49,26 +54,40 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 	if err := l.validate(f); err != nil {
 		return err
 	}
-	r := newRun(ctx)
-	if r.name, r.wake = l.Retry.Name, l.enter(); r.wake == nil {
+	var (
+		r     run
+		retry schedule
+		taken turn
+	)
+	r.begin(ctx)
+	if r.event.Name, r.wake = l.Retry.Name, l.enter(); r.wake == nil {
 		return invalid("Loop.Run", "is already running")
 	}
 	defer l.leave()
+	admit := func() (ok bool) {
+		retry.pauseEnded(r.woken)
+		taken, ok = l.Retry.Throttle.take(&r, maxDuration, maxDuration)
+		return ok
+	}
 	// The end of the context is how a loop stops, and no failure.
-	_ = r.loop(pause{length: r.capped(l.Delay)}, func() outcome {
-		l.starting()
-		err := f(ctx)
+	_ = r.loopAdmitted(pause{length: r.capped(l.Delay)}, admit, func() outcome {
+		began := l.starting()
+		err := l.try(&r, f)
+		taken.report(&r, err)
 		var stopping bool
 		if err != nil {
 			_, stopping = r.cutShort(err)
 		}
 		m, err := markOf(err), consume(err)
-		failures := l.finished(err, stopping)
-		if m.kind == permanent && !stopping {
+		l.finished(err, stopping)
+		if r.event.Err = err; m.kind == permanent && !stopping {
 			result = err
-			return outcome{final: true, err: err}
+			return outcome{final: true}
 		}
-		return outcome{next: l.next(&r, m, failures), err: err}
+		if err == nil || l.ResetAfter > 0 && time.Since(began) >= l.ResetAfter {
+			retry = schedule{}
+		}
+		return outcome{next: l.next(&r, &retry, m, err != nil)}
 	})
 	return result
 }
@@ -93,16 +112,27 @@ func (l *Loop) Status() LoopStatus {
 	return l.status
 }
 
+// try makes one run, within AttemptTimeout.
+func (l *Loop) try(r *run, f func(context.Context) error) (err error) {
+	if r.within(l.Retry.AttemptTimeout, func(ctx context.Context) { err = f(ctx) }) {
+		return attemptTimedOut(l.Retry.AttemptTimeout, err)
+	}
+	return err
+}
+
 // next returns the pause after a run.
-func (l *Loop) next(r *run, m mark, failures int) pause {
+func (l *Loop) next(r *run, retry *schedule, m mark, failed bool) pause {
 	p := pause{minimum: l.MinGap}
 	switch {
 	case m.kind == delayed:
 		p.minimum = max(p.minimum, r.capped(m.delay))
-	case failures > 0:
-		p.length = r.capped(l.Retry.pause(failures))
+	case failed:
+		retry.advance(true)
+		p.length = r.capped(l.Retry.pause(retry.number))
+	case l.Period == 0:
+		p.kind = indefinite
 	default:
-		p.length, p.indefinite = shorten(l.Period, l.Jitter), l.Period == 0
+		p.length = shorten(l.Period, l.Jitter)
 	}
 	p.length = max(p.length, p.minimum)
 	return p
@@ -130,7 +160,7 @@ func (l *Loop) leave() {
 }
 
 // starting records the start of a run, which answers every trigger so far.
-func (l *Loop) starting() {
+func (l *Loop) starting() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
@@ -140,10 +170,11 @@ func (l *Loop) starting() {
 	l.triggered = false
 	l.status.Running, l.status.LastStart = true, time.Now()
 	l.status.Runs++
+	return l.status.LastStart
 }
 
-// finished records the end of a run, and returns the failures in a row.
-func (l *Loop) finished(err error, stopping bool) int {
+// finished records the end of a run.
+func (l *Loop) finished(err error, stopping bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := &l.status
@@ -153,7 +184,6 @@ func (l *Loop) finished(err error, stopping bool) int {
 	} else if !stopping {
 		s.Failures, s.LastError = s.Failures+1, err
 	}
-	return s.Failures
 }
 
 func (l *Loop) validate(f func(context.Context) error) error {
@@ -168,10 +198,14 @@ func (l *Loop) validate(f func(context.Context) error) error {
 		return invalid("Loop.Jitter", "must be between 0 and 1")
 	case l.MinGap < 0:
 		return invalid("Loop.MinGap", "is negative")
+	case l.ResetAfter < 0:
+		return invalid("Loop.ResetAfter", "is negative")
 	case l.Retry.Delay != 0:
 		return invalid("Loop.Retry.Delay", "must not be set")
 	case l.Retry.Attempts != 0:
 		return invalid("Loop.Retry.Attempts", "must not be set")
+	case l.Retry.MaxConsecutiveErrors != 0:
+		return invalid("Loop.Retry.MaxConsecutiveErrors", "must not be set")
 	case l.Retry.Timeout != 0:
 		return invalid("Loop.Retry.Timeout", "must not be set")
 	case l.Retry.Grace != 0:

@@ -166,18 +166,69 @@ func TestLoopAndHooks(t *testing.T) {
 
 func TestBadLoopsAreRefused(t *testing.T) {
 	for field, loop := range map[string]*wait.Loop{
-		"Delay":          {Delay: -1},
-		"Period":         {Period: -1},
-		"Jitter":         {Jitter: 2},
-		"MinGap":         {MinGap: -1},
-		"Retry.Delay":    {Retry: wait.Policy{Delay: 1}},
-		"Retry.Attempts": {Retry: wait.Policy{Attempts: 1}},
-		"Retry.Timeout":  {Retry: wait.Policy{Timeout: 1}},
-		"Retry.Grace":    {Retry: wait.Policy{Grace: 1}},
-		"Retry.Wake":     {Retry: wait.Policy{Wake: make(chan struct{})}},
-		"Retry.Factor":   {Retry: wait.Policy{Factor: 0.1}},
+		"Delay":                      {Delay: -1},
+		"Period":                     {Period: -1},
+		"Jitter":                     {Jitter: 2},
+		"MinGap":                     {MinGap: -1},
+		"Retry.Delay":                {Retry: wait.Policy{Delay: 1}},
+		"Retry.Attempts":             {Retry: wait.Policy{Attempts: 1}},
+		"Retry.Timeout":              {Retry: wait.Policy{Timeout: 1}},
+		"Retry.Grace":                {Retry: wait.Policy{Grace: 1}},
+		"Retry.Wake":                 {Retry: wait.Policy{Wake: make(chan struct{})}},
+		"ResetAfter":                 {ResetAfter: -1},
+		"Retry.MaxConsecutiveErrors": {Retry: wait.Policy{MaxConsecutiveErrors: 1}},
+		"Retry.Factor":               {Retry: wait.Policy{Factor: 0.1}},
 	} {
 		assertInvalid(t, "Loop."+field, loop.Run(t.Context(), hang))
 	}
 	assertInvalid(t, "f", new(wait.Loop).Run(t.Context(), nil))
+}
+
+func TestTriggersDoNotStretchTheRetrySchedule(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		loop := wait.Loop{Retry: wait.Policy{Interval: sec, Factor: 2}}
+		for i := range 30 {
+			time.AfterFunc(time.Duration(i+1)*10*ms, loop.Trigger)
+		}
+		require.NoError(t, loop.Run(deadlineIn(t, 8*sec), tl.failing(errBoom)))
+		assert.Equal(t, seconds(.3, 1.3, 3.3, 7.3), tl.times()[30:])
+		assert.Equal(t, 34, loop.Status().Failures)
+	})
+}
+
+func TestResetAfter(t *testing.T) {
+	for resetAfter, calls := range map[time.Duration][]time.Duration{
+		0:           seconds(0, 1, 3, 67, 75),
+		time.Minute: seconds(0, 1, 3, 64, 66, 70, 78),
+	} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			loop := wait.Loop{Retry: wait.Policy{Interval: sec, Factor: 2}, ResetAfter: resetAfter}
+			require.NoError(t, loop.Run(deadlineIn(t, 80*sec), func(context.Context) error {
+				time.Sleep(nth(seconds(0, 0, 60, 0), tl.call()))
+				return errBoom
+			}))
+			assert.Equal(t, calls, tl.times())
+			assert.Equal(t, len(calls), loop.Status().Failures)
+		})
+	}
+}
+
+func TestALoopsAttemptTimeout(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		loop := wait.Loop{Retry: wait.Policy{Interval: sec, AttemptTimeout: 5 * sec}}
+		require.NoError(t, loop.Run(deadlineIn(t, 15*sec), func(ctx context.Context) error { tl.call(); return hang(ctx) }))
+		tl.expect(t, seconds(0, 6, 12), 15*sec)
+		assert.EqualError(t, loop.Status().LastError, "attempt timed out after 5s: GET /db: context deadline exceeded")
+	})
+}
+
+func TestALoopSharesAThrottle(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := &wait.Throttle{MaxRate: 0.5}
+		loop := wait.Loop{Period: ms, Retry: wait.Policy{Throttle: throttle}}
+		require.NoError(t, loop.Run(deadlineIn(t, 5*sec), tl.failing(nil, nil, wait.RetryAfter(time.Minute, errBoom))))
+		require.NoError(t, wait.Do(t.Context(), wait.Policy{Throttle: throttle}, tl.failing(nil)))
+		require.NoError(t, loop.Run(deadlineIn(t, sec), tl.failing(nil)))
+		tl.expect(t, seconds(0, 2, 4, 64), 65*sec)
+	})
 }

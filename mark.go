@@ -1,33 +1,105 @@
 package wait
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Permanent marks err as final: the wait that gets it from its callback ends
 // at once and returns err.
 //
-// The marks Permanent, [Transient] and [RetryAfter] keep the error's text and
-// work through wrapping; the outermost wins. Marking nil gives nil. A wait
-// that takes a [Policy] consumes marks, so nothing that it returns steers an
-// enclosing wait. The functions that follow Kubernetes and Terraform neither
-// obey marks nor remove them.
+// The marks Permanent, [Transient], [Throttled] and [RetryAfter] keep the
+// error's text and work through wrapping; the outermost wins. Marking nil gives
+// nil. A wait that takes a [Policy] consumes marks, so nothing that it returns
+// steers an enclosing wait. The functions that follow Kubernetes and Terraform
+// neither obey marks nor remove them.
 func Permanent(err error) error { return mark{kind: permanent}.on(err) }
 
 // Transient marks err as passing: the wait goes on, and reports err if it
 // gives up before another attempt ends. See [Permanent] for how marks behave.
 func Transient(err error) error { return mark{kind: transient}.on(err) }
 
-// RetryAfter is like [Transient], but the next pause lasts exactly d, whatever
+// Throttled is like [Transient], and also says that the API refused the call
+// because of its rate. It slows the [Throttle], if the wait has one, and does
+// not count toward Policy.MaxConsecutiveErrors.
+func Throttled(err error) error { return mark{kind: throttled}.on(err) }
+
+// RetryAfter is like [Throttled], but the next pause lasts exactly d, whatever
 // the Policy says, and Wake does not shorten it. If that would pass the wait's
 // deadline, the wait ends at once as a timeout.
 //
-// A d of 0 means no pause, so use Transient when a server names no time.
+// A d of 0 means no pause, so use Throttled when a server names no time.
 // A negative d, as from a date on a clock that is behind ours, is the same as
-// Transient, so that the wait cannot spin on it.
+// Throttled, so that the wait cannot spin on it.
+//
+// Around a [Note], d is a healthy server's hint for the next poll. That is an
+// ordinary pause: Wake and a last attempt cut it short, and it does not touch
+// the Throttle. A negative hint is ignored.
 func RetryAfter(d time.Duration, err error) error {
-	if d < 0 {
+	if d >= 0 {
+		return mark{kind: delayed, delay: d}.on(err)
+	}
+	if _, ok := err.(note); ok {
 		return Transient(err)
 	}
-	return mark{kind: delayed, delay: d}.on(err)
+	return Throttled(err)
+}
+
+// Note lets an attempt that worked say something, such as "2 of 3 replicas" or
+// the reason for a failed state. It is no failure, as [io/fs.SkipDir] is none:
+// [For], [ForValue], [ForState] and [StepState] treat the callback's other
+// results as if the error were nil. The text goes to the attempt's [Event], and
+// to the wait's [Error] unless a later attempt that works replaces or clears it.
+//
+// A note counts only bare, or directly under [RetryAfter] or [Transient].
+// Wrapped, joined or otherwise marked, or returned to any other function, it is
+// an ordinary error, and no wait returns a note. So one can never hide an error
+// or fake a success.
+func Note(text string) error { return note(text) }
+
+type note string
+
+func (n note) Error() string { return string(n) }
+
+// noteOf returns the text of err if it counts as a note.
+func noteOf(err error) (text string, ok bool) {
+	if e, ok := err.(*markedError); ok && (e.mark.kind == transient || e.mark.kind == delayed) {
+		err = e.error
+	}
+	n, ok := err.(note)
+	return string(n), ok
+}
+
+// isFailure reports whether err is neither nil nor a note.
+func isFailure(err error) bool {
+	_, ok := noteOf(err)
+	return err != nil && !ok
+}
+
+// ordinary returns err, with its mark, in a form that is no note. It is for
+// errors that the package passes on as they are.
+func ordinary(err error) error {
+	if _, ok := noteOf(err); ok {
+		return markOf(err).on(consume(err))
+	}
+	return err
+}
+
+// timedOut returns err as that of a call which outlasted its limit. Unless the
+// callback has marked it, another try may do better.
+func timedOut(call string, limit time.Duration, err error) error {
+	if err == nil || markOf(err).kind != unmarked {
+		return err
+	}
+	return Transient(fmt.Errorf("%s timed out after %v: %w", call, limit, err))
+}
+
+// attemptTimedOut is timedOut for Policy.AttemptTimeout. Absence stays absence.
+func attemptTimedOut(limit time.Duration, err error) error {
+	if isAbsent(err) {
+		return err
+	}
+	return timedOut("attempt", limit, err)
 }
 
 type markKind uint8
@@ -36,6 +108,7 @@ const (
 	unmarked markKind = iota
 	permanent
 	transient
+	throttled
 	delayed
 )
 
@@ -53,7 +126,10 @@ func (m mark) on(err error) error {
 }
 
 // retries reports whether m says to keep waiting.
-func (m mark) retries() bool { return m.kind == transient || m.kind == delayed }
+func (m mark) retries() bool { return m.kind == transient || m.refusal() }
+
+// refusal reports whether m says that the API turned the call away.
+func (m mark) refusal() bool { return m.kind == throttled || m.kind == delayed }
 
 // A markedError carries a mark. With the zero mark it hides those below it.
 type markedError struct {
@@ -78,8 +154,8 @@ func markOf(err error) (m mark) {
 	return m
 }
 
-// consume returns err with no live mark. Marks at the top are taken off, and
-// those under another wrapper are hidden.
+// consume returns err with no live mark, and as no note. Marks at the top are
+// taken off, and those under another wrapper are hidden.
 func consume(err error) error {
 	for {
 		e, ok := err.(*markedError)
@@ -88,7 +164,7 @@ func consume(err error) error {
 		}
 		err = e.error
 	}
-	if markOf(err).kind != unmarked {
+	if _, isNote := err.(note); isNote || markOf(err).kind != unmarked {
 		return &markedError{error: err}
 	}
 	return err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -104,4 +106,107 @@ func TestARetryAfterPastTheDeadlineEndsTheWaitAtOnce(t *testing.T) {
 			tl.expect(t, seconds(0), 0)
 		})
 	}
+}
+
+func TestANoteIsNoFailure(t *testing.T) {
+	scenario(t, "its text explains a timeout", func(t *testing.T, tl *timeline) {
+		ctx, events := observed(t.Context())
+		v, err := wait.ForState(ctx, wait.Policy{Interval: sec, Attempts: 3}, toT, tl.refresh("p:1/3 p:2/3 ?"))
+		assert.Equal(t, 2, v)
+		assert.EqualError(t, err, "attempts exhausted after 2s (3 attempts): wanted t, last state p: 2/3: last error: boom")
+		assert.Equal(t, "2/3", explained(t, err).Note)
+		assert.Equal(t, wait.Event{Attempt: 2, Elapsed: sec, State: "p", Next: sec, Note: "2/3", Wanted: "t"}, (*events)[1])
+		assert.Empty(t, (*events)[2].Note)
+	})
+	scenario(t, "or a failed state", func(t *testing.T, tl *timeline) {
+		_, err := wait.ForState(t.Context(), wait.Policy{}, toT, tl.refresh("? f:quota"))
+		assert.EqualError(t, err, "unexpected state after 100ms (2 attempts): wanted t, last state f: quota")
+	})
+	for _, script := range []string{"p:old p", "p:old -"} {
+		scenario(t, "an attempt that works clears it: "+script, func(t *testing.T, tl *timeline) {
+			_, err := wait.ForState(t.Context(), wait.Policy{Attempts: 2}, toT, tl.refresh(script))
+			assert.Empty(t, explained(t, err).Note)
+		})
+	}
+	for _, note := range []error{wait.Note("x"), wait.Transient(wait.Note("x")), wait.RetryAfter(sec, wait.Note("x")), wait.RetryAfter(-1, wait.Note("x"))} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			v, err := wait.ForValue(t.Context(), wait.Policy{Interval: sec}, func(context.Context) (int, bool, error) {
+				n := tl.call()
+				return n, n == 2, note
+			})
+			require.NoError(t, err)
+			assert.Equal(t, 2, v)
+			tl.expect(t, seconds(0, 1), sec)
+		})
+	}
+	scenario(t, "in a step", func(t *testing.T, tl *timeline) {
+		s := stepper{states: toT, refresh: tl.refresh("p~")}
+		step, err := s.step(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, wait.Step[int]{Value: 1, Seen: true, After: time.Minute, Checkpoint: s.checkpoint}, step)
+	})
+}
+
+func TestANoteCannotFakeASuccess(t *testing.T) {
+	note := wait.Note("x")
+	returning := func(err error) func(context.Context) error { return func(context.Context) error { return err } }
+	sources := map[string]func(context.Context) error{
+		"wrapped": returning(wrap(note)), "joined": returning(errors.Join(note)),
+		"permanent": returning(wait.Permanent(note)), "throttled": returning(wait.Throttled(note)),
+		"Do": func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{Attempts: 1}, returning(note)) },
+		"LastError": func(ctx context.Context) error {
+			return wait.Do(ctx, wait.Policy{Attempts: 1}, returning(note)).(*wait.Error).LastError
+		},
+		"For":  func(ctx context.Context) error { return forErr(ctx, wait.Policy{}, returning(wait.Permanent(note))) },
+		"Loop": func(ctx context.Context) error { return new(wait.Loop).Run(ctx, returning(wait.Permanent(note))) },
+	}
+	for kind, note := range map[string]error{"bare": note, "marked": wait.RetryAfter(sec, note)} {
+		sources["Poll "+kind] = func(context.Context) error {
+			return wait.PollImmediate(sec, sec, func() (bool, error) { return true, note })
+		}
+		sources["Retry "+kind] = func(context.Context) error {
+			return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(note) })
+		}
+		sources["WaitForState "+kind] = func(context.Context) error {
+			_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", note }}).WaitForState()
+			return err
+		}
+		sources["Fetch "+kind] = func(ctx context.Context) error {
+			_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, note }}).Get(ctx, 1)
+			return err
+		}
+		sources["Commit "+kind] = func(ctx context.Context) error {
+			return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return note })
+		}
+		sources["Async "+kind] = func(ctx context.Context) error {
+			var a wait.Async[int]
+			f := func(context.Context) (int, error) { return 0, note }
+			_, _, _ = a.Ensure(ctx, web, "", f)
+			synctest.Wait()
+			_, _, err := a.Ensure(ctx, web, "", f)
+			return err
+		}
+	}
+	for name, source := range sources {
+		scenario(t, name, func(t *testing.T, _ *timeline) {
+			err := source(t.Context())
+			require.ErrorIs(t, err, note)
+			assert.Error(t, wait.For(t.Context(), wait.Policy{Attempts: 1}, func(context.Context) (bool, error) { return true, err }))
+			if strings.HasSuffix(name, "marked") {
+				assert.ErrorIs(t, wait.For(t.Context(), wait.Policy{Attempts: 1}, func(context.Context) (bool, error) { return true, err }),
+					wait.ErrExhausted, "the mark is kept")
+			}
+		})
+	}
+}
+
+func TestAHintIsAnOrdinaryPause(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		wake, throttle := make(chan struct{}, 1), new(wait.Throttle)
+		time.AfterFunc(70*sec, func() { wake <- struct{}{} })
+		p := wait.Policy{Interval: sec, Factor: 2, Timeout: 100 * sec, Wake: wake, Throttle: throttle}
+		_, err := wait.ForState(t.Context(), p, toT, tl.refresh("p p~ p~ p p~"))
+		require.ErrorIs(t, err, wait.ErrWaitTimeout)
+		tl.expect(t, seconds(0, 1, 61, 70, 72, 100), 100*sec)
+	})
 }

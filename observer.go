@@ -3,43 +3,71 @@ package wait
 import (
 	"context"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // An Event describes one finished attempt. See [WithObserver].
+//
+// A panic in StateChangeConf.Refresh, Batch.Fetch or a function of an [Async]
+// continues on another goroutine, where recover cannot tell where it began. So
+// observers first get a final event whose Err has that stack in its text.
 type Event struct {
 	Name    string        // the wait's Policy.Name, if it has one
 	Attempt int           // counts from 1
 	Elapsed time.Duration // since the wait began
 	State   string        // the state that the attempt saw, for state waits
-	Err     error         // what the attempt returned, less its mark
+	Err     error         // what the attempt returned, less its mark; nil for a note
 	Next    time.Duration // the pause that follows, where it is known
 	Final   bool          // the wait ends with this attempt
+	Note    string        // the text of the attempt's Note
+	Wanted  string        // the targets of a state wait, as in "ready or absent"
+	Queued  time.Duration // how long the attempt waited for its turn in a Throttle
 }
 
-// String returns the event as one line, such as
+// String returns the event as one line. It names the wait by its targets if it
+// has no Name.
 //
 //	orders-db: attempt 3 at 1.5s: state creating, next in 2s
+//	attempt 3 at 1.5s: wanted available, state creating, next in 2s
 func (e Event) String() string {
-	s := "attempt " + strconv.Itoa(e.Attempt) + " at " + roundedText(e.Elapsed)
-	if e.Name != "" {
-		s = e.Name + ": " + s
+	var details []string
+	if e.Name == "" && e.Wanted != "" {
+		details = append(details, "wanted "+e.Wanted)
 	}
-	sep := ": "
 	if e.State != "" {
-		s, sep = s+": state "+e.State, ", "
+		details = append(details, "state "+e.State)
+	}
+	if e.Queued > 0 {
+		details = append(details, "queued for "+roundedText(e.Queued))
 	}
 	switch {
 	case e.Final:
-		s += sep + "final"
+		details = append(details, "final")
 	case e.Next > 0:
-		s += sep + "next in " + roundedText(e.Next)
+		details = append(details, "next in "+roundedText(e.Next))
 	}
-	if e.Err != nil {
-		s += ": " + e.Err.Error()
-	}
-	return oneLine(s)
+	attempt := "attempt " + strconv.Itoa(e.Attempt) + " at " + roundedText(e.Elapsed)
+	return oneLine(e.Name, attempt, strings.Join(details, ", "), e.Note, textOf(e.Err))
 }
+
+// SetDefaultObserver makes f the observer of every wait that starts afterwards,
+// those without a context too. It is called before the observers of the wait's
+// context, and as they are: see [WithObserver]. A nil f removes it.
+//
+// Like [log/slog.SetDefault], it is for a program's main function. Libraries
+// should use WithObserver.
+func SetDefaultObserver(f func(Event)) {
+	if f == nil {
+		defaultObserver.Store(nil)
+		return
+	}
+	defaultObserver.Store(&f)
+}
+
+// defaultObserver is the package's only mutable global.
+var defaultObserver atomic.Pointer[func(Event)]
 
 // WithObserver returns a context that makes every wait under it, nested ones
 // included, call f after each attempt. Observers already on ctx are called
@@ -48,46 +76,78 @@ func (e Event) String() string {
 // f runs on the waiter's goroutine, so waits that share the context may call
 // it concurrently. A wait that ends in the middle of a pause, as when its
 // context is cancelled, has no event with Final set.
+//
+// f must not itself wait under the context that it observes: each attempt of
+// that wait would call f again, without end.
 func WithObserver(ctx context.Context, f func(Event)) context.Context {
 	if f == nil {
 		return ctx
 	}
-	h := copyHooks(ctx)
+	h := copyContextHooks(ctx)
 	h.observers = append(h.observers[:len(h.observers):len(h.observers)], f)
 	return context.WithValue(ctx, hooksKey{}, h)
 }
 
 // WithMaxPause returns a context under which no wait pauses for longer than d,
 // for tests against recordings and emulators. It caps pauses, initial delays
-// and [RetryAfter]. It leaves alone timeouts, [Sleep], Batch.Interval, and the
-// Period and MinGap of a [Loop]. If ctx has a lower cap, that one stays.
+// and [RetryAfter], with its hold on a [Throttle]. It leaves alone timeouts,
+// [Sleep], Batch.Interval, the rate of a Throttle, and the Period and MinGap of
+// a [Loop]. If ctx has a lower cap, that one stays.
 //
 // A d of 0 or less removes pauses altogether. Under testing/synctest that
 // stops the clock, so no timeout can pass.
 func WithMaxPause(ctx context.Context, d time.Duration) context.Context {
-	h := copyHooks(ctx)
+	h := copyContextHooks(ctx)
 	h.maxPause = min(h.maxPause, max(d, 0))
 	return context.WithValue(ctx, hooksKey{}, h)
 }
 
-// hooks is what a context says about the waits under it. One key holds all of
-// it, so that a wait searches the context once.
-type hooks struct {
+// contextHooks is what a context says about the waits under it. One key holds
+// all of it, so that a wait searches the context once.
+type contextHooks struct {
 	observers []func(Event)
 	maxPause  time.Duration
 }
 
 type hooksKey struct{}
 
-func hooksOf(ctx context.Context) *hooks {
-	h, _ := ctx.Value(hooksKey{}).(*hooks)
-	return h
-}
-
-func copyHooks(ctx context.Context) *hooks {
-	h := hooks{maxPause: maxDuration}
-	if parent := hooksOf(ctx); parent != nil {
+func copyContextHooks(ctx context.Context) *contextHooks {
+	h := contextHooks{maxPause: maxDuration}
+	if parent := hooksOf(ctx).context; parent != nil {
 		h = *parent
 	}
 	return &h
+}
+
+// hooks is what applies to one wait, as of its start. Either field may be nil.
+type hooks struct {
+	first   *func(Event) // the default observer
+	context *contextHooks
+}
+
+func hooksOf(ctx context.Context) hooks {
+	h, _ := ctx.Value(hooksKey{}).(*contextHooks)
+	return hooks{first: defaultObserver.Load(), context: h}
+}
+
+func (h hooks) maxPause() time.Duration {
+	if h.context == nil {
+		return maxDuration
+	}
+	return h.context.maxPause
+}
+
+func (h hooks) observing() bool {
+	return h.first != nil || h.context != nil && len(h.context.observers) > 0
+}
+
+func (h hooks) observe(e Event) {
+	if h.first != nil {
+		(*h.first)(e)
+	}
+	if h.context != nil {
+		for _, f := range h.context.observers {
+			f(e)
+		}
+	}
 }

@@ -20,7 +20,7 @@ func TestEventsOfAStateWait(t *testing.T) {
 		_, err := wait.ForState(ctx, wait.Policy{Name: "db", Interval: sec}, toT, tl.refresh("- p 429 t"))
 
 		require.NoError(t, err)
-		assert.Equal(t, wait.Event{Name: "db", Attempt: 3, Elapsed: 2 * sec, Err: errBoom, Next: 7 * sec}, (*events)[2])
+		assert.Equal(t, wait.Event{Name: "db", Attempt: 3, Elapsed: 2 * sec, Err: errBoom, Next: 7 * sec, Wanted: "t"}, (*events)[2])
 		assert.Equal(t, "["+
 			"db: attempt 1 at 0s: state absent, next in 1s: couldn't find resource "+
 			"db: attempt 2 at 1s: state p, next in 1s "+
@@ -163,5 +163,37 @@ func TestEventsOfRetryContextCarryItsErrors(t *testing.T) {
 		ctx, events := observed(t.Context())
 		assertBare(t, errBoom, wait.RetryContext(ctx, 0, func() *wait.RetryError { return wait.RetryableError(errBoom) }))
 		assert.Equal(t, []wait.Event{{Attempt: 1, State: "retryableerror", Err: errBoom, Final: true}}, *events)
+	})
+}
+
+func TestTheDefaultObserver(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var lines []string
+		log := func(prefix string) func(wait.Event) {
+			return func(e wait.Event) { lines = append(lines, prefix+e.String()) }
+		}
+		wait.SetDefaultObserver(log(""))
+		defer wait.SetDefaultObserver(nil)
+
+		_, _ = tl.conf("p t").WaitForState()
+		_, _ = (&wait.StateChangeConf{Refresh: tl.conf("-").Refresh}).WaitForState()
+		_ = wait.Retry(sec, func() *wait.RetryError { return nil })
+		_ = wait.PollImmediate(sec, sec, func() (bool, error) { return true, nil })
+		_, _ = wait.ForState(wait.WithObserver(t.Context(), log("context: ")), wait.Policy{}, states{Target: []string{"t"}, Gone: true},
+			func(context.Context) (int, string, error) {
+				wait.SetDefaultObserver(nil) // too late for this wait
+				return 0, "t", wait.Note("at last")
+			})
+		_ = wait.Do(t.Context(), wait.Policy{}, tl.failing(nil))
+
+		assert.Equal(t, []string{
+			"attempt 1 at 0s: wanted t, state p, next in 200ms",
+			"attempt 2 at 200ms: wanted t, state t, final",
+			"attempt 1 at 0s: wanted absent, final",
+			"attempt 1 at 0s: state success, final",
+			"attempt 1 at 0s: final",
+			"attempt 1 at 0s: wanted t or absent, state t, final: at last",
+			"context: attempt 1 at 0s: wanted t or absent, state t, final: at last",
+		}, lines)
 	})
 }

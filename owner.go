@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// An Owner identifies the object that an entry of [Expectations] or
-// [ExpectedStatus] belongs to.
+// An Owner identifies the object that an entry of [Expectations],
+// [ExpectedStatus] or [Async] belongs to.
 //
 // Entries are stored by Key and belong to one UID, so an object that is deleted
 // and recreated under the same name starts clean. A write for another UID
@@ -100,6 +100,11 @@ func (m *ownerMap[T]) forget(o Owner) {
 	if o.UID == "" || o.UID == e.owner.UID {
 		m.remove(e)
 	}
+}
+
+// all yields each entry, without locking it.
+func (m *ownerMap[T]) all(yield func(*entry[T]) bool) {
+	m.entries.Range(func(_, e any) bool { return yield(e.(*entry[T])) })
 }
 
 func (m *ownerMap[T]) len() int { return int(m.size.Load()) }

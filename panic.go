@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/debug"
 )
@@ -25,6 +26,20 @@ func guard(f func(), done func(*crash)) {
 	}()
 	f()
 	returned = true
+}
+
+// panicked reports whether c is neither nil nor a Goexit.
+func (c *crash) panicked() bool { return c != nil && c.value != nil }
+
+func (c *crash) describe() error { return fmt.Errorf("panic: %v\n\n%s", c.value, c.stack) }
+
+// unclaimed ends the program if c is a panic, as one that nobody recovers does.
+// It uses a new goroutine, since the caller's may have a recover above it.
+func (c *crash) unclaimed() {
+	if c.panicked() {
+		go c.resume()
+		select {}
+	}
 }
 
 // resume continues c, if it is not nil, on the calling goroutine.

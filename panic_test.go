@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,6 +44,31 @@ func explodeAfterAMinute() {
 	panic("lost cause")
 }
 
+func explode(context.Context) (int, error) {
+	explodeAfterAMinute()
+	return 0, nil
+}
+
+var explodingConf = wait.StateChangeConf{Timeout: time.Hour, Refresh: func() (any, string, error) {
+	explodeAfterAMinute()
+	return nil, "", nil
+}}
+
+func explodingBatch() *wait.Batch[int, int] {
+	return &wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) {
+		explodeAfterAMinute()
+		return nil, nil
+	}}
+}
+
+// explodedAsync returns an Async that has kept a panic for web.
+func explodedAsync() *wait.Async[int] {
+	a := new(wait.Async[int])
+	_, _, _ = a.Ensure(context.Background(), web, "1", explode)
+	time.Sleep(time.Hour)
+	return a
+}
+
 // child runs the calling test in a process of its own, where it runs f.
 // In the parent it returns what that process printed.
 func child(t *testing.T, f func(*testing.T, *timeline)) (string, error) {
@@ -58,18 +84,17 @@ func child(t *testing.T, f func(*testing.T, *timeline)) (string, error) {
 }
 
 func TestAPanicIsNeverSwallowedAndKeepsItsStack(t *testing.T) {
-	conf := wait.StateChangeConf{Timeout: time.Hour, Refresh: func() (any, string, error) {
-		explodeAfterAMinute()
-		return nil, "", nil
-	}}
-	batch := wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) {
-		explodeAfterAMinute()
-		return nil, nil
-	}}
 	for name, f := range map[string]func(*testing.T, *timeline){
-		"refresh":           func(*testing.T, *timeline) { _, _ = conf.WaitForState() },
-		"abandoned_refresh": func(t *testing.T, _ *timeline) { _, _ = conf.WaitForStateContext(deadlineIn(t, sec)) },
-		"abandoned_fetch":   func(t *testing.T, _ *timeline) { _, _ = batch.Get(deadlineIn(t, sec), 1) },
+		"refresh":           func(*testing.T, *timeline) { _, _ = explodingConf.WaitForState() },
+		"abandoned_refresh": func(t *testing.T, _ *timeline) { _, _ = explodingConf.WaitForStateContext(deadlineIn(t, sec)) },
+		"abandoned_fetch":   func(t *testing.T, _ *timeline) { _, _ = explodingBatch().Get(deadlineIn(t, sec), 1) },
+		"forgotten_result":  func(*testing.T, *timeline) { defer func() { _ = recover() }(); explodedAsync().Forget(web) },
+		"stopped_result":    func(*testing.T, *timeline) { explodedAsync().Stop() },
+		"cancelled_f": func(t *testing.T, _ *timeline) {
+			var a wait.Async[int]
+			_, _, _ = a.Ensure(t.Context(), web, "1", explode)
+			a.Forget(web)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := child(t, f)
@@ -87,4 +112,66 @@ func TestNothingIsLogged(t *testing.T) { // T11
 	})
 	require.NoError(t, err)
 	assert.Regexp(t, `^PASS\n(coverage: .*\n)?$`, out)
+}
+
+func TestObserversGetThePanicsStack(t *testing.T) {
+	for name, f := range map[string]func(context.Context){
+		"Refresh": func(ctx context.Context) { _, _ = explodingConf.WaitForStateContext(ctx) },
+		"Fetch":   func(ctx context.Context) { _, _ = explodingBatch().Get(ctx, 1) },
+		"Async": func(ctx context.Context) {
+			a := explodedAsync()
+			_, _, _ = a.Ensure(ctx, web, "1", explode)
+		},
+	} {
+		scenario(t, name, func(t *testing.T, _ *timeline) {
+			ctx, events := observed(t.Context())
+			assert.PanicsWithValue(t, "lost cause", func() { f(ctx) })
+			require.Len(t, *events, 1)
+			e := (*events)[0]
+			assert.True(t, e.Final)
+			assert.Equal(t, 1, e.Attempt)
+			assert.ErrorContains(t, e.Err, "panic: lost cause")
+			assert.ErrorContains(t, e.Err, "explodeAfterAMinute")
+		})
+	}
+}
+
+// A lateContext has ended, but holds up whoever asks why once it has said so.
+// That lets a callback finish between a wait's decision to leave and its leaving.
+type lateContext struct {
+	context.Context
+	asked atomic.Bool
+}
+
+func (c *lateContext) Err() error {
+	err := c.Context.Err()
+	if err != nil && !c.asked.Swap(true) {
+		time.Sleep(time.Hour)
+	}
+	return err
+}
+
+func TestAPanicJustAsTheWaiterLeavesIsTheWaiters(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		assert.PanicsWithValue(t, "lost cause", func() { _, _ = explodingConf.WaitForStateContext(&lateContext{Context: cancelledIn(t, sec)}) })
+		assert.PanicsWithValue(t, "lost cause", func() { _, _ = explodingBatch().Get(&lateContext{Context: cancelledIn(t, sec)}, 1) })
+	})
+}
+
+func TestAGoexitThatNobodyWaitsForEndsOnlyItsGoroutine(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		exit := func() {
+			if tl.call() == 1 {
+				time.Sleep(time.Minute)
+				runtime.Goexit()
+			}
+		}
+		batch := wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { exit(); return map[int]int{1: 7}, nil }}
+		_, err := batch.Get(cancelledIn(t, sec), 1)
+		require.ErrorIs(t, err, context.Canceled)
+		v, err := batch.Get(t.Context(), 1)
+		require.NoError(t, err)
+		assert.Equal(t, 7, v)
+		tl.expect(t, seconds(0, 60), time.Minute)
+	})
 }

@@ -12,7 +12,8 @@ import (
 // pauses from 100ms to 10s and waits until the context ends.
 //
 // Pauses count from the end of an attempt, and none follows the last one.
-// Where limits coincide, the order is context, Timeout, Attempts.
+// Where limits coincide, the order is context, Timeout, Attempts,
+// MaxConsecutiveErrors.
 type Policy struct {
 	// Name is what is waited for. It shows in errors and events.
 	Name string
@@ -29,7 +30,8 @@ type Policy struct {
 	MaxInterval time.Duration
 
 	// Factor is the growth of each pause over the one before, at least 1.
-	// 0 means 2 if there is a ceiling, and otherwise 1.
+	// 0 means 2 if there is a ceiling, and otherwise 1. A pause grows only after
+	// one that ran in full: a Wake or a RetryAfter leaves the schedule as it was.
 	Factor float64
 
 	// Jitter, in [0, 1], makes a pause of d uniform in [d*(1-Jitter), d].
@@ -41,24 +43,43 @@ type Policy struct {
 	// Timeout limits the wait. A pause that would reach it ends there, with one
 	// last attempt. 0 means that only the context limits the wait, and a
 	// negative Timeout has already passed: no attempt is made.
+	//
+	// No attempt can be made at the context's deadline. So if Timeout or Grace
+	// is positive, a pause that would reach that deadline, or a Timeout close
+	// before it, is interrupted once for a last look. This comes ahead of the
+	// deadline by Grace, or by a tenth of the time that the context allowed,
+	// kept between 100ms and 30s. It does not count toward Attempts, and ends
+	// the wait only with success, a failed state or a Permanent error.
 	Timeout time.Duration
 
 	// Grace is how long past Timeout an attempt may run before its context
 	// ends. 0 means a tenth of Timeout, kept between 100ms and 30s. A negative
-	// value means none, and no last attempt.
+	// value means none, and no last attempt or last look.
 	Grace time.Duration
 
 	// Wake ends the current pause early with each value received from it,
 	// unless that pause is a RetryAfter. A closed channel wakes the wait once.
 	// Give each waiter its own channel, with a buffer of one.
 	Wake <-chan struct{}
+
+	// AttemptTimeout ends the context of each attempt. An unmarked error that
+	// comes after that is transient, unless it reports absence. A late success
+	// counts, and the callback is never abandoned. 0 means no limit.
+	AttemptTimeout time.Duration
+
+	// MaxConsecutiveErrors is the most failed attempts in a row; the wait then
+	// ends with ErrExhausted. An attempt that works resets the count, and one
+	// marked Throttled or RetryAfter leaves it as it is. 0 means no limit.
+	MaxConsecutiveErrors int
+
+	// Throttle, if not nil, makes each attempt wait for its turn among all that
+	// call the same API.
+	Throttle *Throttle
 }
 
 const (
 	defaultInterval    = 100 * time.Millisecond
 	defaultMaxInterval = 10 * time.Second
-	minDefaultGrace    = 100 * time.Millisecond
-	maxDefaultGrace    = 30 * time.Second
 )
 
 // Pause returns the pause that follows the given attempt, counting from 1,
@@ -88,6 +109,15 @@ func (p *Policy) ceiling() time.Duration {
 	return p.MaxInterval
 }
 
+// longestPause returns the pause that suits failures of unknown number.
+func (p *Policy) longestPause() time.Duration {
+	d := cmp.Or(p.ceiling(), p.Interval)
+	if p.ceiling() == 0 && p.Factor > 1 {
+		d = max(d, defaultMaxInterval)
+	}
+	return shorten(d, p.Jitter)
+}
+
 // shorten takes up to the fraction jitter off d, at random. It leaves a
 // positive d positive.
 func shorten(d time.Duration, jitter float64) time.Duration {
@@ -100,10 +130,12 @@ func shorten(d time.Duration, jitter float64) time.Duration {
 // grace returns the time that an attempt has past Timeout.
 func (p *Policy) grace() time.Duration {
 	if p.Grace == 0 {
-		return min(max(p.Timeout/10, minDefaultGrace), maxDefaultGrace)
+		return defaultGrace(p.Timeout)
 	}
 	return max(p.Grace, 0)
 }
+
+func (p *Policy) hasLastLook() bool { return p.Grace > 0 || p.Grace == 0 && p.Timeout > 0 }
 
 // validate checks p, which errors call by the given name.
 func (p *Policy) validate(name string) error {
@@ -122,8 +154,36 @@ func (p *Policy) validate(name string) error {
 		return invalid(name+".Jitter", "must be between 0 and 1")
 	case p.Attempts < 0:
 		return invalid(name+".Attempts", "is negative")
+	case p.AttemptTimeout < 0:
+		return invalid(name+".AttemptTimeout", "is negative")
+	case p.MaxConsecutiveErrors < 0:
+		return invalid(name+".MaxConsecutiveErrors", "is negative")
 	}
-	return nil
+	return p.Throttle.validate(name)
 }
 
 func isFraction(x float64) bool { return x >= 0 && x <= 1 }
+
+// A schedule is a position in a Policy's series of pauses. It moves on only
+// from a pause that ran in full, or a burst of wakes would stretch the next
+// pause to years.
+type schedule struct {
+	number  int  // the argument of Policy.Pause for the last pause
+	running bool // that pause is the one in progress
+	repeat  bool // it was cut short
+}
+
+// advance moves to the next pause, which is longer if it may grow.
+func (s *schedule) advance(grow bool) {
+	if s.number == 0 || grow && !s.repeat {
+		s.number++
+	}
+	s.running, s.repeat = true, false
+}
+
+// pauseEnded notes the end of any pause, of this schedule or not.
+func (s *schedule) pauseEnded(woken bool) {
+	if s.running {
+		s.running, s.repeat = false, woken
+	}
+}

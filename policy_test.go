@@ -66,12 +66,15 @@ func TestJitterNeverTruncatesToZero(t *testing.T) {
 
 func TestBadPoliciesAreRefused(t *testing.T) {
 	for field, policies := range map[string][]wait.Policy{
-		"Delay":       {{Delay: -1}},
-		"Interval":    {{Interval: -1}},
-		"MaxInterval": {{MaxInterval: -1}, {Interval: 2, MaxInterval: 1}},
-		"Factor":      {{Factor: 0.5}, {Factor: -2}, {Factor: math.NaN()}},
-		"Jitter":      {{Jitter: -0.1}, {Jitter: 1.1}, {Jitter: math.NaN()}},
-		"Attempts":    {{Attempts: -1}},
+		"Delay":                {{Delay: -1}},
+		"Interval":             {{Interval: -1}},
+		"MaxInterval":          {{MaxInterval: -1}, {Interval: 2, MaxInterval: 1}},
+		"Factor":               {{Factor: 0.5}, {Factor: -2}, {Factor: math.NaN()}},
+		"Jitter":               {{Jitter: -0.1}, {Jitter: 1.1}, {Jitter: math.NaN()}},
+		"Attempts":             {{Attempts: -1}},
+		"AttemptTimeout":       {{AttemptTimeout: -1}},
+		"MaxConsecutiveErrors": {{MaxConsecutiveErrors: -1}},
+		"Throttle.MaxRate":     {{Throttle: &wait.Throttle{MaxRate: -1}}, {Throttle: &wait.Throttle{MaxRate: math.NaN()}}},
 	} {
 		for _, p := range policies {
 			assertInvalid(t, "Policy."+field, wait.For(t.Context(), p, func(context.Context) (bool, error) {

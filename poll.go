@@ -24,26 +24,38 @@ func (cf ConditionFunc) WithContext() ConditionWithContextFunc {
 // Calls keep to a fixed rate, counted from the start of the poll. A call that
 // overruns its interval is followed by the next at once. An interval of 0 or
 // less means no pause.
+//
+// New code should use [For].
 func PollUntilContextCancel(ctx context.Context, interval time.Duration, immediate bool, condition ConditionWithContextFunc) error {
-	r := newRun(ctx)
+	var r run
+	r.begin(ctx)
 	var began time.Duration
-	timed := func(ctx context.Context) (bool, error) {
+	stamped := func(ctx context.Context) (bool, error) {
 		if r.attempts > 1 || !immediate {
 			began = r.elapsed()
 		}
 		return condition(ctx)
 	}
-	return poll(&r, pause{length: interval, immediate: immediate}, timed, func() (time.Duration, error) {
+	return poll(&r, firstPause(immediate, interval), stamped, func() (time.Duration, error) {
 		return untilTick(began, interval) - (r.elapsed() - began), nil
 	})
 }
 
 // PollUntilContextTimeout is [PollUntilContextCancel] under a context that
 // ends after timeout. There is no last call at the timeout.
+//
+// New code should use [For].
 func PollUntilContextTimeout(ctx context.Context, interval, timeout time.Duration, immediate bool, condition ConditionWithContextFunc) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := withLimit(ctx, timeout)
 	defer cancel()
 	return PollUntilContextCancel(ctx, interval, immediate, condition)
+}
+
+func firstPause(immediate bool, d time.Duration) pause {
+	if immediate {
+		return pause{kind: skipped}
+	}
+	return pause{length: d}
 }
 
 // untilTick returns the time from t to the next multiple of interval.
@@ -62,8 +74,8 @@ func poll(r *run, first pause, condition ConditionWithContextFunc, next func() (
 	if err := r.loop(first, func() outcome {
 		done, err := condition(r.ctx)
 		if done || err != nil {
-			result = err
-			return outcome{final: true, err: err}
+			result, r.event.Err = ordinary(err), consume(err)
+			return outcome{final: true}
 		}
 		var d time.Duration
 		d, result = next()
@@ -81,11 +93,11 @@ func pollWithDelay(r *run, first pause, delay DelayFunc, sliding bool, condition
 		return poll(r, first, condition, func() (time.Duration, error) { return delay(), nil })
 	}
 	var due time.Duration
-	timed := func(ctx context.Context) (bool, error) {
+	stamped := func(ctx context.Context) (bool, error) {
 		due = add(delay(), r.elapsed())
 		return condition(ctx)
 	}
-	return poll(r, first, timed, func() (time.Duration, error) { return due - r.elapsed(), nil })
+	return poll(r, first, stamped, func() (time.Duration, error) { return due - r.elapsed(), nil })
 }
 
 // The older Poll functions, below, report every interruption as ErrWaitTimeout.
@@ -97,9 +109,11 @@ func pollWithDelay(r *run, first pause, delay DelayFunc, sliding bool, condition
 // Calls keep to a fixed rate; one that would be due while another is running
 // is left out. A pause that reaches the timeout ends there with one last call.
 // An interval of 0 or less gives an error that matches [ErrInvalid].
+//
+// New code should use [For].
 func PollWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
 	if interval <= 0 {
-		return invalidInterval(interval)
+		return invalidInterval(ctx, interval)
 	}
 	first := interval
 	if timeout != 0 {
@@ -112,15 +126,18 @@ func PollWithContext(ctx context.Context, interval, timeout time.Duration, condi
 // at once, even if the context has already ended. The intervals count from the
 // end of that call, and the timeout from its start. A bad interval is reported
 // only if a second call is needed.
+//
+// New code should use [For].
 func PollImmediateWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
-	return pollWithTimeout(ctx, pause{immediate: true}, interval, timeout, condition)
+	return pollWithTimeout(ctx, pause{kind: skipped}, interval, timeout, condition)
 }
 
 func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
 	if timeout == 0 {
 		timeout = maxDuration
 	}
-	r := newRun(ctx)
+	var r run
+	r.begin(ctx)
 	var ticksFrom time.Duration
 	err := poll(&r, first, condition, func() (time.Duration, error) {
 		now := r.elapsed()
@@ -128,8 +145,8 @@ func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Du
 		case now >= timeout:
 			return 0, ErrWaitTimeout
 		case interval <= 0:
-			return 0, invalidInterval(interval)
-		case first.immediate && r.attempts == 1:
+			return 0, invalidInterval(ctx, interval)
+		case first.kind == skipped && r.attempts == 1:
 			ticksFrom = now
 		}
 		return min(untilTick(now-ticksFrom, interval), timeout-now), nil
@@ -140,56 +157,81 @@ func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Du
 	return err
 }
 
-func invalidInterval(d time.Duration) error {
+// invalidInterval returns the error for a bad interval. Once the context has
+// ended no pause is needed, and the poll is merely interrupted.
+func invalidInterval(ctx context.Context, d time.Duration) error {
+	if contextErr(ctx) != nil {
+		return ErrWaitTimeout
+	}
 	return invalid("interval", "is "+d.String()+", must be positive")
 }
 
 // Poll is [PollWithContext] without a context.
+//
+// New code should use [For].
 func Poll(interval, timeout time.Duration, condition ConditionFunc) error {
 	return PollWithContext(context.Background(), interval, timeout, condition.WithContext())
 }
 
 // PollImmediate is [PollImmediateWithContext] without a context.
+//
+// New code should use [For].
 func PollImmediate(interval, timeout time.Duration, condition ConditionFunc) error {
 	return PollImmediateWithContext(context.Background(), interval, timeout, condition.WithContext())
 }
 
 // PollInfinite is [Poll] without a timeout.
+//
+// New code should use [For].
 func PollInfinite(interval time.Duration, condition ConditionFunc) error {
 	return Poll(interval, 0, condition)
 }
 
 // PollImmediateInfinite is [PollImmediate] without a timeout.
+//
+// New code should use [For].
 func PollImmediateInfinite(interval time.Duration, condition ConditionFunc) error {
 	return PollImmediate(interval, 0, condition)
 }
 
 // PollInfiniteWithContext is [PollWithContext] without a timeout.
+//
+// New code should use [For].
 func PollInfiniteWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollWithContext(ctx, interval, 0, condition)
 }
 
 // PollImmediateInfiniteWithContext is [PollImmediateWithContext] without a timeout.
+//
+// New code should use [For].
 func PollImmediateInfiniteWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollImmediateWithContext(ctx, interval, 0, condition)
 }
 
 // PollUntilWithContext is the same as [PollInfiniteWithContext].
+//
+// New code should use [For].
 func PollUntilWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollWithContext(ctx, interval, 0, condition)
 }
 
 // PollImmediateUntilWithContext is the same as [PollImmediateInfiniteWithContext].
+//
+// New code should use [For].
 func PollImmediateUntilWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollImmediateWithContext(ctx, interval, 0, condition)
 }
 
 // PollUntil is [PollUntilWithContext] with a stop channel.
+//
+// New code should use [For].
 func PollUntil(interval time.Duration, condition ConditionFunc, stopCh <-chan struct{}) error {
 	return PollUntilWithContext(ContextForChannel(stopCh), interval, condition.WithContext())
 }
 
 // PollImmediateUntil is [PollImmediateUntilWithContext] with a stop channel.
+//
+// New code should use [For].
 func PollImmediateUntil(interval time.Duration, condition ConditionFunc, stopCh <-chan struct{}) error {
 	return PollImmediateUntilWithContext(ContextForChannel(stopCh), interval, condition.WithContext())
 }

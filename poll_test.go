@@ -140,3 +140,11 @@ func TestTheContextWinsATie(t *testing.T) { // K4
 		})
 	}
 }
+
+func TestABadIntervalDoesNotMatterOnceTheContextHasEnded(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		assertBare(t, wait.ErrWaitTimeout, wait.PollWithContext(cancelledIn(t, 0), 0, sec, tl.never))
+		assertBare(t, wait.ErrWaitTimeout, wait.PollImmediateWithContext(cancelledIn(t, 0), -1, sec, tl.never))
+		tl.expect(t, seconds(0), 0)
+	})
+}

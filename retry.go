@@ -23,6 +23,8 @@ func (e *RetryError) Unwrap() error { return e.Err }
 
 // RetryableError says to try again. A nil err is a mistake, and ends the
 // retries with an error that says so.
+//
+// With [Do], return err as it is.
 func RetryableError(err error) *RetryError {
 	if err == nil {
 		return emptyRetryError("retryable")
@@ -32,6 +34,8 @@ func RetryableError(err error) *RetryError {
 
 // NonRetryableError says to stop and return err. A nil err is a mistake, and
 // is replaced by an error that says so.
+//
+// With [Do], use [Permanent].
 func NonRetryableError(err error) *RetryError {
 	if err == nil {
 		return emptyRetryError("non-retryable")
@@ -44,7 +48,7 @@ func emptyRetryError(kind string) *RetryError {
 		"This is a bug with the Terraform provider and should be reported as a GitHub issue in the provider repository.")}
 }
 
-// Retry is [RetryContext] without a context.
+// Retry is [RetryContext] without a context. New code should use [Do].
 func Retry(timeout time.Duration, f RetryFunc) error {
 	return RetryContext(context.Background(), timeout, f)
 }
@@ -61,12 +65,13 @@ func RetryContext(ctx context.Context, timeout time.Duration, f RetryFunc) error
 	}
 	// The names of these states show in the text of a TimeoutError.
 	const success, again, quit = "success", "retryableerror", "quit"
-	c := stateChange{run: newRun(ctx), conf: &StateChangeConf{
+	c := stateChange{conf: &StateChangeConf{
 		Pending:    []string{again},
 		Target:     []string{success},
 		Timeout:    timeout,
 		MinTimeout: 500 * time.Millisecond,
 	}}
+	c.begin(ctx)
 	_, err := c.wait(func() refreshed {
 		switch failure := f(); {
 		case failure == nil:
@@ -77,7 +82,7 @@ func RetryContext(ctx context.Context, timeout time.Duration, f RetryFunc) error
 			return refreshed{state: quit, err: failure.Err}
 		}
 	})
-	return cmp.Or(c.last.err, c.last.retryErr, err)
+	return ordinary(cmp.Or(c.last.failure(), err))
 }
 
 // A NotFoundError reports that a resource is absent. It matches [ErrAbsent].

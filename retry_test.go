@@ -73,3 +73,42 @@ func TestStateErrors(t *testing.T) {
 	}
 	assert.ErrorIs(t, &wait.NotFoundError{}, wait.ErrAbsent)
 }
+
+// A provider's callback uses the context of its operation, which ends at the
+// very timeout that it gives the wait.
+func TestTheRefreshAtTheTimeoutDoesNotHideWhatWasKnown(t *testing.T) { // T7
+	for name, wrapErr := range map[string]func(error) *wait.RetryError{"retryable": wait.RetryableError, "final": wait.NonRetryableError} {
+		scenario(t, "Retry, "+name, func(t *testing.T, tl *timeline) {
+			ctx := deadlineIn(t, time.Minute)
+			assertBare(t, errBoom, wait.Retry(time.Minute, func() *wait.RetryError {
+				if err := wait.Sleep(ctx, 0); err != nil {
+					return wrapErr(wrap(err))
+				}
+				return wait.RetryableError(errBoom)
+			}))
+			assert.Equal(t, time.Minute, tl.now())
+		})
+	}
+	for name, c := range map[string]struct {
+		errs  []error
+		delay time.Duration
+		want  wait.TimeoutError
+	}{
+		"cancelled":          {[]error{nil, context.Canceled}, 0, wait.TimeoutError{LastState: "p"}},
+		"another error":      {[]error{nil, errBoom}, 0, wait.TimeoutError{LastState: "p", LastError: errBoom}},
+		"no earlier refresh": {[]error{context.Canceled}, time.Hour, wait.TimeoutError{LastState: "p", LastError: context.Canceled}},
+	} {
+		scenario(t, "WaitForState, "+name, func(t *testing.T, tl *timeline) {
+			conf := wait.StateChangeConf{Target: toT.Target, Delay: c.delay, PollInterval: time.Hour, Timeout: time.Minute,
+				Refresh: func() (any, string, error) { return 1, "p", nth(c.errs, tl.call()) }}
+			_, err := conf.WaitForState()
+			c.want.Timeout, c.want.ExpectedState = time.Minute, toT.Target
+			assert.Equal(t, &c.want, err)
+		})
+	}
+	scenario(t, "before the timeout, a context's error is like any other", func(t *testing.T, tl *timeline) {
+		assertBare(t, context.Canceled, wait.Retry(time.Minute, func() *wait.RetryError {
+			return nth([]*wait.RetryError{wait.RetryableError(errBoom), wait.NonRetryableError(context.Canceled)}, tl.call())
+		}))
+	})
+}

@@ -3,7 +3,6 @@ package wait
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"time"
 )
@@ -15,55 +14,69 @@ import (
 // them, and the run, on the caller's stack.
 type run struct {
 	ctx      context.Context
-	hooks    *hooks // nil: none
-	name     string
+	hooks    hooks
 	wake     <-chan struct{}
+	until    ClockTimer    // if not nil, this timer ends the next pause too
 	start    time.Duration // from epoch
 	attempts int
+	woken    bool  // wake ended the last pause
 	ended    error // the context's error, once it has been seen
 	timer    lazyTimer
+	event    Event // what the attempt has to tell observers
 }
 
 // epoch is an arbitrary fixed moment. Measuring from it reads one clock,
 // where time.Now reads two, and that is much of the cost of a short wait.
 var epoch = time.Now()
 
-func newRun(ctx context.Context) run {
-	return run{ctx: ctx, hooks: hooksOf(ctx), start: time.Since(epoch)}
+// begin starts the clock of r, and puts it under the hooks of ctx. A run that
+// is made with its context alone has neither, which suits internal waiting.
+func (r *run) begin(ctx context.Context) {
+	r.ctx, r.hooks, r.start = ctx, hooksOf(ctx), time.Since(epoch)
 }
+
+func (r *run) elapsed() time.Duration { return time.Since(epoch) - r.start }
 
 // A pause is the time before an attempt. The zero value lets the attempt
 // start at once, unless the context has ended.
 type pause struct {
-	length     time.Duration
-	minimum    time.Duration // the part of it, from its start, that a wake does not cut short
-	until      ClockTimer    // if not nil, this timer ends the pause too
-	indefinite bool          // length does not apply: only a wake or until ends the pause
-	immediate  bool          // attempt at once, even if the context has ended
+	length  time.Duration
+	minimum time.Duration // the part of it, from its start, that a wake does not cut short
+	kind    pauseKind
 }
+
+type pauseKind uint8
+
+const (
+	timed      pauseKind = iota
+	indefinite           // length does not apply: only a wake or until ends the pause
+	skipped              // attempt at once, even if the context has ended
+)
 
 // An outcome is what an attempt tells the loop.
 type outcome struct {
 	next  pause
 	final bool // no attempt follows; the wait ends after next, which is usually zero
-
-	state string // for observers
-	err   error  // for observers
 }
 
 // loop pauses and attempts, in turn. It returns nil after a final attempt, or
 // the context's error if that ends the wait first.
-func (r *run) loop(next pause, attempt func() outcome) error {
+func (r *run) loop(first pause, attempt func() outcome) error {
+	return r.loopAdmitted(first, nil, attempt)
+}
+
+// loopAdmitted is loop with a step between each pause and its attempt: admit,
+// if it is not nil, may block, and ends the loop by returning false.
+func (r *run) loopAdmitted(next pause, admit func() bool, attempt func() outcome) error {
 	defer r.timer.stop()
-	for next.immediate || r.pause(&next) {
+	for r.pause(next) && (admit == nil || admit()) {
 		r.attempts++
 		out := attempt()
-		if r.observed() {
-			r.report(&out)
+		if next = out.next; r.observed() {
+			next = r.report(out)
 		}
-		next = out.next
 		if out.final {
-			if next.length <= 0 || r.pause(&next) {
+			if next.length <= 0 || r.pause(next) {
 				return nil
 			}
 			break
@@ -72,18 +85,22 @@ func (r *run) loop(next pause, attempt func() outcome) error {
 	return r.ended
 }
 
-// pause waits for p to end and reports whether the context is still live.
-func (r *run) pause(p *pause) bool {
+// pause waits for p to end and reports whether an attempt may follow.
+func (r *run) pause(p pause) bool {
+	until := r.until
+	r.woken, r.until = false, nil
 	if p.minimum > 0 {
 		r.block(r.timer.start(p.minimum).C(), nil, nil)
 	}
 	switch {
-	case p.indefinite:
-		r.block(nil, p.until, r.wake)
+	case p.kind == skipped:
+		return true
+	case p.kind == indefinite:
+		r.block(nil, until, r.wake)
 	case p.length > p.minimum:
-		r.block(r.timer.start(p.length-p.minimum).C(), p.until, r.wake)
-	case p.until != nil:
-		disarm(p.until)
+		r.block(r.timer.start(p.length-p.minimum).C(), until, r.wake)
+	case until != nil:
+		disarm(until)
 	}
 	return !r.contextEnded()
 }
@@ -95,14 +112,15 @@ func (r *run) block(tick <-chan time.Time, until ClockTimer, wake <-chan struct{
 	if until != nil {
 		untilC = until.C()
 	}
-	if r.ended == nil {
+	// Done is not enough: another receiver may have taken a stop channel's value.
+	if r.ended = cmp.Or(r.ended, r.ctx.Err()); r.ended == nil {
 		select {
 		case <-untilC:
 			return
 		case <-tick:
 			r.timer.fired()
 		case _, open := <-wake:
-			if !open {
+			if r.woken = true; !open {
 				r.wake = nil
 			}
 		case <-r.ctx.Done():
@@ -127,34 +145,61 @@ func (r *run) contextEnded() bool {
 	return r.ended != nil
 }
 
-func (r *run) elapsed() time.Duration { return time.Since(epoch) - r.start }
+// pastDeadline reports whether a deadline has ended the context.
+func (r *run) pastDeadline() bool { return r.contextEnded() && r.ended == context.DeadlineExceeded }
 
-// contextErr is like ctx.Err, but counts a deadline as passed from its very
-// instant, so that the context wins a tie with a pause.
-func contextErr(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
+// cutShort reports whether err, from an attempt, comes of the end of the run's
+// own context, and whether it says nothing besides.
+func (r *run) cutShort(err error) (cut, only bool) {
+	if !r.contextEnded() {
+		return false, false
 	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
-		return awaitExpiry(ctx)
-	}
-	return nil
+	cause := cmp.Or(context.Cause(r.ctx), r.ended)
+	cut = matches(err, r.ended) || matches(err, cause)
+	return cut, cut && !hasOther(err, r.ended, cause)
 }
 
-// awaitExpiry lets the timer of a context that is past its deadline fire, so
-// that the context's Err and Cause agree with what the wait returns. It does
-// not count on that: a hand-written context may have no such timer.
-func awaitExpiry(ctx context.Context) error {
-	const patience = 50 * time.Millisecond
-	if done := ctx.Done(); done != nil {
-		var t lazyTimer
-		defer t.stop()
-		select {
-		case <-done:
-		case <-t.start(patience).C():
-		}
+// within calls f under a context that ends after limit, unless that is 0. It
+// reports whether f outlasted the limit, but not the run's own deadline.
+func (r *run) within(limit time.Duration, f func(context.Context)) (late bool) {
+	if limit == 0 {
+		f(r.ctx)
+		return false
 	}
-	return cmp.Or(ctx.Err(), context.DeadlineExceeded)
+	ctx, cancel := withLimit(r.ctx, limit)
+	defer cancel()
+	f(ctx)
+	return contextErr(ctx) == context.DeadlineExceeded && !r.pastDeadline()
+}
+
+// capped returns d, limited by WithMaxPause.
+func (r *run) capped(d time.Duration) time.Duration { return max(min(d, r.hooks.maxPause()), 0) }
+
+func (r *run) observed() bool { return r.hooks.observing() }
+
+// report tells the observers of an attempt, and returns the pause that follows.
+// The time they take is part of it, so that watching a wait does not shift it.
+func (r *run) report(out outcome) pause {
+	e, next := r.event, out.next
+	r.event = Event{Name: e.Name, Wanted: e.Wanted}
+	e.Attempt, e.Elapsed, e.Final = r.attempts, r.elapsed(), out.final || r.contextEnded()
+	if next.kind == timed && r.until == nil && r.ended == nil {
+		e.Next = next.length
+	}
+	r.hooks.observe(e)
+	took := r.elapsed() - e.Elapsed
+	next.length, next.minimum = max(next.length-took, 0), max(next.minimum-took, 0)
+	return next
+}
+
+// resume continues c, if it is not nil, on the waiter's goroutine. Whoever
+// recovers the panic there gets its value alone, so observers get its stack.
+func (r *run) resume(c *crash) {
+	if c.panicked() && r.observed() {
+		r.attempts, r.event.Err = max(r.attempts, 1), c.describe()
+		r.report(outcome{final: true})
+	}
+	c.resume()
 }
 
 // Sleep pauses for d. It returns nil then, or ctx.Err() as soon as the
@@ -164,51 +209,8 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	return r.loop(pause{length: d}, func() outcome { return outcome{final: true} })
 }
 
-// cutShort reports whether err, from an attempt, comes of the end of the run's
-// own context, and whether it says nothing besides.
-func (r *run) cutShort(err error) (cut, only bool) {
-	if !r.contextEnded() {
-		return false, false
-	}
-	cause := cmp.Or(context.Cause(r.ctx), r.ended)
-	cut = errors.Is(err, r.ended) || errors.Is(err, cause)
-	return cut, cut && !hasOther(err, r.ended, cause)
-}
-
-// capped returns d, limited by WithMaxPause.
-func (r *run) capped(d time.Duration) time.Duration {
-	if r.hooks != nil {
-		d = min(d, r.hooks.maxPause)
-	}
-	return max(d, 0)
-}
-
-func (r *run) observed() bool { return r.hooks != nil && len(r.hooks.observers) > 0 }
-
-// report tells the observers of an attempt. The time they take is part of the
-// pause that follows, so that watching a wait does not shift it.
-func (r *run) report(out *outcome) {
-	e := Event{
-		Name:    r.name,
-		Attempt: r.attempts,
-		Elapsed: r.elapsed(),
-		State:   out.state,
-		Err:     consume(out.err),
-		Final:   out.final || r.contextEnded(),
-	}
-	if !out.next.indefinite && out.next.until == nil && r.ended == nil {
-		e.Next = out.next.length
-	}
-	for _, observe := range r.hooks.observers {
-		observe(e)
-	}
-	took := r.elapsed() - e.Elapsed
-	out.next.length = max(out.next.length-took, 0)
-	out.next.minimum = max(out.next.minimum-took, 0)
-}
-
-// All arithmetic on pauses goes through scale and add, whose results lie in
-// [0, maxDuration]. A pause that wrapped negative would make a loop spin.
+// Whatever lengthens a pause does so through scale or add, whose results lie
+// in [0, maxDuration]. A pause that wrapped negative would make a loop spin.
 
 const maxDuration time.Duration = math.MaxInt64
 

@@ -3,6 +3,8 @@ package wait
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -25,7 +27,7 @@ type StateChangeConf struct {
 	// If it is empty, the wait is for the resource to be absent.
 	Target []string
 	// Timeout limits the wait. A pause that would reach it ends there, with one
-	// last refresh. 0 or less means exactly one refresh.
+	// last refresh. 0 or less means one refresh, or none if GracePeriod is negative.
 	Timeout time.Duration
 	// MinTimeout is the shortest pause. Pauses otherwise double from 200ms to 10s.
 	MinTimeout time.Duration
@@ -37,7 +39,7 @@ type StateChangeConf struct {
 	// seen; less than 1 means 1. The pause does not grow during such a streak.
 	ContinuousTargetOccurence int
 	// GracePeriod is how long past Timeout a running refresh has to finish.
-	// 0 means 30s. A negative value means none, and no last refresh.
+	// 0 means 30s. A negative value means none, and no last refresh or last look.
 	GracePeriod time.Duration
 }
 
@@ -47,6 +49,7 @@ const (
 )
 
 // WaitForState is [StateChangeConf.WaitForStateContext] without a context.
+// New code should use [ForState].
 func (conf *StateChangeConf) WaitForState() (any, error) {
 	return conf.WaitForStateContext(context.Background())
 }
@@ -61,16 +64,25 @@ func (conf *StateChangeConf) WaitForState() (any, error) {
 //     is then its LastError
 //   - nil and ctx.Err(), if the context ends before that
 //
+// A pause that would reach the context's deadline, or a Timeout close before
+// it, is interrupted once for a last look, as Policy.Timeout describes. An
+// error or an absence in that refresh is ignored.
+//
 // Refresh cannot be cancelled, so it runs on a goroutine of its own. If the
 // grace period or the context ends first, WaitForStateContext returns and that
 // one call is left to finish alone. A panic in Refresh continues on the
 // caller's goroutine or, if the caller has gone, on its own.
+//
+// New code should use [ForState].
 func (conf *StateChangeConf) WaitForStateContext(ctx context.Context) (any, error) {
 	refresh := conf.Refresh
 	if refresh == nil {
 		return nil, invalid("StateChangeConf.Refresh", "is nil")
 	}
-	c := stateChange{run: newRun(ctx), conf: conf}
+	c := stateChange{conf: conf, looksLast: conf.GracePeriod >= 0}
+	if c.begin(ctx); c.observed() {
+		c.event.Wanted = cmp.Or(strings.Join(conf.Target, " or "), absentState)
+	}
 	return c.wait(func() (r refreshed) {
 		r.result, r.state, r.err = refresh()
 		return r
@@ -80,24 +92,30 @@ func (conf *StateChangeConf) WaitForStateContext(ctx context.Context) (any, erro
 // A stateChange is a StateChangeConf in progress.
 type stateChange struct {
 	run
-	conf     *StateChangeConf
-	history  history
-	interval time.Duration // the last pause, before PollInterval and the deadline
-	last     refreshed     // from the last refresh that finished
-	timedOut bool
-	err      error
+	conf      *StateChangeConf
+	looksLast bool // a last look comes before the context's deadline
+	lastLook  lastLook
+	limit     alarm // the end of the grace period
+	history   history
+	interval  time.Duration // the last pause, before PollInterval and the deadline
+	last      refreshed     // from the last refresh that counts
+	atTimeout bool          // the last pause was cut short at Timeout
+	timedOut  bool
+	err       error
 }
 
 func (c *stateChange) wait(refresh func() refreshed) (any, error) {
+	defer c.limit.stop()
 	c.interval = defaultInterval
 	call := newRefreshCall(refresh)
 	err := c.pauseThenLoop(func() outcome {
+		c.lastLook.begin(&c.run)
 		if !c.await(call) {
-			return outcome{final: true, err: cmp.Or(c.ended, ErrWaitTimeout)}
+			c.event.Err = cmp.Or(c.ended, ErrWaitTimeout)
+			return outcome{final: true}
 		}
-		out := c.decide()
-		out.state, out.err = c.last.state, cmp.Or(c.last.err, c.last.retryErr)
-		return out
+		c.event.State, c.event.Err = call.state, consume(call.failure())
+		return c.decide(&call.refreshed)
 	})
 	switch {
 	case err != nil:
@@ -107,7 +125,7 @@ func (c *stateChange) wait(refresh func() refreshed) (any, error) {
 	case c.ended != nil:
 		return nil, c.ended
 	}
-	return c.last.result, c.err
+	return c.last.result, ordinary(c.err)
 }
 
 // pauseThenLoop runs the loop after Delay, unless that leaves no refresh to make.
@@ -119,9 +137,40 @@ func (c *stateChange) pauseThenLoop(attempt func() outcome) error {
 	return c.loop(first.next, attempt)
 }
 
-// decide takes the last refresh to the state machine.
-func (c *stateChange) decide() outcome {
+// decide says what follows a refresh.
+func (c *stateChange) decide(r *refreshed) outcome {
 	conf, now := c.conf, c.elapsed()
+	if !c.ignores(r) {
+		c.last = *r
+		if c.judge() == reached {
+			return outcome{final: true}
+		}
+	}
+	if c.timedOut = now >= conf.Timeout; c.timedOut || c.err != nil {
+		return outcome{final: true}
+	}
+	if c.lastLook.stage == looking {
+		return c.fit(c.lastLook.resume-now, now)
+	}
+	c.interval = max(min(c.interval, defaultMaxInterval), conf.MinTimeout)
+	return c.fit(cmp.Or(max(conf.PollInterval, 0), c.interval), now)
+}
+
+// ignores reports whether r is the failure of a refresh that the original would
+// not have made, and so must not replace what the wait has to report.
+func (c *stateChange) ignores(r *refreshed) bool {
+	err := r.failure()
+	if err == nil || c.lastLook.stage == looking {
+		return err != nil
+	}
+	// The provider's own context often ends at Timeout too.
+	return c.atTimeout && c.attempts > 1 && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
+}
+
+// judge takes the last refresh to the state machine, and sets c.err if the wait
+// has failed.
+func (c *stateChange) judge() decision {
+	conf := c.conf
 	states := States[string]{
 		Target:      conf.Target,
 		Gone:        len(conf.Target) == 0,
@@ -129,55 +178,57 @@ func (c *stateChange) decide() outcome {
 		Consecutive: conf.ContinuousTargetOccurence,
 		AbsentFor:   maxDuration, // absences are counted here, not timed
 	}
-	seen := observation[string]{kind: present, state: c.last.state}
+	seen := observation[string]{kind: present, state: c.last.state, extra: c.lastLook.stage == looking}
 	if c.err = c.last.err; c.err != nil {
 		seen.kind = unknown
 	} else if c.last.result == nil {
 		seen.kind = absent
 	}
-	switch decision := states.judge(&c.history, seen); {
-	case decision == reached:
-		return outcome{final: true}
+	decision := states.judge(&c.history, seen)
+	switch {
 	case decision == unexpected:
 		c.err = &UnexpectedStateError{State: c.last.state, ExpectedState: conf.Target}
-	case decision == keepWaiting && seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
+	case decision != keepWaiting || seen.extra:
+	case seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
 		c.err = &NotFoundError{Retries: c.history.absences}
-	case decision == keepWaiting:
+	default:
 		c.interval = scale(c.interval, 2)
 	}
-	if c.timedOut = now >= conf.Timeout; c.timedOut || c.err != nil {
-		return outcome{final: true}
-	}
-	c.interval = max(min(c.interval, defaultMaxInterval), conf.MinTimeout)
-	return c.fit(cmp.Or(max(conf.PollInterval, 0), c.interval), now)
+	return decision
 }
 
-// fit ends a pause of d, starting now, at the deadline if it would reach it.
+// fit ends a pause of d, starting now, where a last refresh is due.
 func (c *stateChange) fit(d, now time.Duration) outcome {
 	d, left := c.capped(d), max(c.conf.Timeout, 0)-now
-	c.timedOut = d >= left && c.conf.GracePeriod < 0
-	return outcome{next: pause{length: min(d, left)}, final: c.timedOut}
+	c.atTimeout = d >= left
+	c.timedOut = c.atTimeout && c.conf.GracePeriod < 0
+	if d = min(d, left); c.looksLast && d > 0 {
+		d = c.lastLook.plan(c.ctx, now, d, c.conf.Timeout, 0)
+	}
+	return outcome{next: pause{length: d}, final: c.timedOut}
 }
 
 // await makes one refresh, and reports whether it finished before the grace
 // period or the context ended.
 func (c *stateChange) await(call *refreshCall) bool {
 	grace := cmp.Or(c.conf.GracePeriod, defaultGracePeriod)
-	limit := c.timer.start(add(max(c.conf.Timeout, 0)-c.elapsed(), grace))
+	// One limit serves every refresh, but one that starts late gets its full grace.
+	if left := max(c.conf.Timeout, 0) - c.elapsed(); left <= 0 || c.limit.rung == nil {
+		c.limit.set(add(left, grace))
+	}
 	call.start()
 	select {
 	case <-call.done:
-		call.crash.resume()
-		c.last = call.refreshed
+		c.resume(call.crash)
 		return true
-	case <-limit.C():
+	case <-c.limit.rung:
 		// Without grace this is the deadline itself, and the context wins a tie.
 		c.timedOut = grace > 0 || !c.contextEnded()
 	case <-c.ctx.Done():
 		c.sawDone()
 		c.timedOut = c.elapsed() > c.conf.Timeout
 	}
-	call.abandon()
+	c.resume(call.abandon())
 	return false
 }
 
@@ -188,6 +239,8 @@ type refreshed struct {
 	err      error
 	retryErr error // an error that does not end the wait
 }
+
+func (r *refreshed) failure() error { return cmp.Or(r.err, r.retryErr) }
 
 // A refreshCall runs refreshes, one at a time, off the waiter's goroutine.
 type refreshCall struct {
@@ -218,11 +271,12 @@ func (c *refreshCall) start() {
 	go c.run()
 }
 
-// abandon leaves the refresh to finish alone. If it has just done so, a crash
-// is the waiter's to raise.
-func (c *refreshCall) abandon() {
-	if c.settled.Swap(true) {
-		<-c.done
-		c.crash.resume()
+// abandon leaves the refresh to finish alone. If it has just done so, its
+// crash is the waiter's to raise.
+func (c *refreshCall) abandon() *crash {
+	if !c.settled.Swap(true) {
+		return nil
 	}
+	<-c.done
+	return c.crash
 }

@@ -3,6 +3,7 @@ package wait
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ type observation[S comparable] struct {
 	kind  observationKind
 	state S             // if present
 	at    time.Duration // if absent: when, from the start of the wait
+	extra bool          // from a last look, whose failure or absence is not held against the wait
 }
 
 type observationKind uint8
@@ -85,6 +87,9 @@ const (
 // judge is the package's one state machine. It reads no clock and changes
 // nothing but h.
 func (s *States[S]) judge(h *history, o observation[S]) decision {
+	if o.kind == unknown && o.extra {
+		return errored
+	}
 	if o.kind == present {
 		h.absences, h.absentSince = 0, 0
 	}
@@ -100,6 +105,9 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 	case unknown:
 		return errored
 	case absent:
+		if o.extra {
+			break
+		}
 		if h.absences++; h.absences == 1 {
 			h.absentSince = o.at
 		}
@@ -121,18 +129,18 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 // matches [ErrAbsent]; absence is never inferred from a zero value. The error
 // of a nested wait counts as absence only if its Cause does.
 //
-// ForState returns the last value that refresh gave without an error, even
-// when the wait fails, so the caller can read the reason for a failed state
-// from it. Success by absence returns the zero value.
+// ForState returns the last value that refresh gave without an error, or with
+// a [Note], even when the wait fails. Success by absence returns the zero value.
 func ForState[T any, S comparable](ctx context.Context, p Policy, s States[S], refresh func(context.Context) (T, S, error)) (T, error) {
 	var (
 		w    waiter
 		seen tracker[T, S]
 	)
+	w.policy = p
 	if err := validateStateWait(&s, refresh); err != nil {
 		return seen.value, err
 	}
-	err := w.wait(ctx, &p, func(context.Context) result { return seen.look(&w, &s, refresh) })
+	err := w.wait(ctx, func(ctx context.Context) result { return seen.look(ctx, &w, &s, refresh) })
 	seen.explain(w.failure, &s)
 	return seen.value, err
 }
@@ -154,32 +162,27 @@ type tracker[T any, S comparable] struct {
 }
 
 // look makes one attempt and takes it to the state machine.
-func (t *tracker[T, S]) look(w *waiter, s *States[S], refresh func(context.Context) (T, S, error)) result {
-	value, state, err := refresh(w.ctx)
-	o := observation[S]{kind: unknown}
-	if err == nil {
-		o, t.value = observation[S]{kind: present, state: state}, value
+func (t *tracker[T, S]) look(ctx context.Context, w *waiter, s *States[S], refresh func(context.Context) (T, S, error)) result {
+	if w.observed() && w.event.Wanted == "" {
+		w.event.Wanted = s.wantedText()
+	}
+	value, state, err := refresh(ctx)
+	o := observation[S]{extra: w.lastLook.stage == looking}
+	if !isFailure(err) {
+		o.kind, o.state, t.value = present, state, value
 	} else if markOf(err).kind == unmarked && isAbsent(err) {
-		o = observation[S]{kind: absent, at: w.elapsed()}
+		o.kind, o.at = absent, w.elapsed()
 	}
-	res := result{decision: s.judge(&t.history, o), err: err}
 	if o.kind != unknown {
-		t.last = o
-		if w.observed() {
-			res.state = t.state()
+		if t.last = o; w.observed() {
+			w.event.State = t.state()
 		}
 	}
-	switch res.decision {
-	case reached:
-		if o.kind == absent {
-			t.value = *new(T)
-		}
-	case unexpected:
-		res.cause = &UnexpectedStateError{State: t.state(), ExpectedState: s.wanted()}
-	case absentTooLong:
-		res.cause = ErrAbsent
+	decision := s.judge(&t.history, o)
+	if decision == reached && o.kind == absent {
+		t.value = *new(T)
 	}
-	return res
+	return result{decision, err}
 }
 
 // state returns the last state seen, as text.
@@ -199,11 +202,19 @@ func (t *tracker[T, S]) explain(e *Error, s *States[S]) {
 	if e == nil {
 		return
 	}
-	e.State, e.wanted = t.state(), strings.Join(s.wanted(), " or ")
+	e.State, e.wanted = t.state(), s.wantedText()
+	if e.Cause == errUnexpectedState {
+		e.Cause = &UnexpectedStateError{State: e.State, ExpectedState: s.wanted()}
+	}
 	if s.Consecutive > 1 {
 		e.wanted += fmt.Sprintf(" %d times in a row", s.Consecutive)
 	}
 }
+
+// errUnexpectedState stands in for the Cause until explain supplies the states.
+var errUnexpectedState = errors.New("unexpected state")
+
+func (s *States[S]) wantedText() string { return strings.Join(s.wanted(), " or ") }
 
 // wanted returns the targets as text.
 func (s *States[S]) wanted() []string {

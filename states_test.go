@@ -23,12 +23,19 @@ var toT = states{Target: []string{"t"}, Pending: []string{"p"}, Failed: []string
 
 // refresh goes through the states in script, of which the last repeats. "-" is
 // absence, "?" a transient error, "429" a RetryAfter of 7s, and "!" an error.
+// "t:why" is a state with a note, and "t~" one with a hint to poll in a minute.
 // A value is the number of its refresh.
 func (tl *timeline) refresh(script string) refreshFunc {
 	steps := strings.Fields(script)
 	return func(context.Context) (int, string, error) {
 		n := tl.call()
-		state := nth(steps, n)
+		state, text, noted := strings.Cut(nth(steps, n), ":")
+		if noted {
+			return n, state, wait.Note(text)
+		}
+		if state, hinted := strings.CutSuffix(state, "~"); hinted {
+			return n, state, wait.RetryAfter(time.Minute, wait.Note("later"))
+		}
 		return n, state, map[string]error{
 			"-":   wrap(&wait.NotFoundError{}),
 			"?":   wait.Transient(errBoom),
@@ -191,5 +198,21 @@ func TestStatesPrintByTheirStringMethod(t *testing.T) {
 		_, err := wait.ForState(t.Context(), wait.Policy{Attempts: 1}, wait.States[phase]{Target: []phase{2}},
 			func(context.Context) (int, phase, error) { return 0, 1, nil })
 		assert.EqualError(t, err, "attempts exhausted after 0s (1 attempt): wanted phase 2, last state phase 1")
+	})
+}
+
+func TestAbsenceThatComesOfTheContextDoesNotEndAWaitAsAbsence(t *testing.T) {
+	gone := func(ctx context.Context) error { return &wait.NotFoundError{LastError: hang(ctx)} }
+	scenario(t, "its own", func(t *testing.T, _ *timeline) {
+		_, err := wait.ForState(cancelledIn(t, sec), wait.Policy{}, states{Target: toT.Target, AbsentFor: -1},
+			func(ctx context.Context) (int, string, error) { return 0, "", gone(ctx) })
+		assertBare(t, context.Canceled, explained(t, err).Cause)
+	})
+	scenario(t, "a nested wait's, whose cause is absence", func(t *testing.T, _ *timeline) {
+		inner, cancel := context.WithCancelCause(t.Context())
+		cancel(wait.ErrAbsent)
+		_, err := wait.ForState(t.Context(), wait.Policy{}, states{Gone: true},
+			func(context.Context) (int, string, error) { return 0, "", wait.Do(inner, wait.Policy{}, hang) })
+		assert.ErrorIs(t, err, context.Canceled)
 	})
 }

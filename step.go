@@ -9,11 +9,17 @@ import (
 
 // A Step is the result of one call of [StepState].
 type Step[T any] struct {
-	Value      T
-	Seen       bool          // refresh ran and gave Value
-	Done       bool          // the target is reached
-	After      time.Duration // positive unless Done or an error: come back then, as RequeueAfter
-	Checkpoint string        // keep it, with an error too, and pass it to the next call
+	Value T
+	Seen  bool // refresh ran and gave Value
+	Done  bool // the target is reached
+
+	// After is when to come back, as for RequeueAfter. It is positive unless the
+	// step is Done or has an error. With an error it is 0, or the rest of a
+	// RetryAfter that kept this call from refreshing.
+	After time.Duration
+
+	// Checkpoint is to be kept, with an error too, and passed to the next call.
+	Checkpoint string
 }
 
 // StepState is [ForState] for reconcilers: it makes at most one attempt and
@@ -21,17 +27,23 @@ type Step[T any] struct {
 // at most 128 bytes, so its deadline, schedule and streak survive a restart.
 // An empty checkpoint starts a wait. Driven on time, StepState makes the same
 // attempts at the same moments as ForState. p.Wake plays no part, and the
-// context bounds this call only.
+// context bounds this call only. p.Throttle and p.MaxConsecutiveErrors must not
+// be set; for those, and to share a [Batch], run ForState under an [Async].
 //
-// Saving a checkpoint triggers a reconcile, so the checkpoint settles:
+// Saving a checkpoint triggers another reconcile. So that this does not go on
+// for ever, a call that learns nothing new returns the checkpoint unchanged:
 //
-//   - Called early, StepState does not refresh, and returns the same
-//     checkpoint and the time left.
+//   - Called early, StepState does not refresh, and returns the time left.
 //   - After success, each call looks once. The checkpoint stays the same until
-//     a call sees that the target is lost, which starts a new wait.
-//   - After a failure, each call looks once. While calls fail, they change the
-//     checkpoint only to reset a streak. While they see the target they return
+//     a call sees that the target is lost, which starts a new wait. A transient
+//     error gives After, and never a timeout.
+//   - After a failure, each call looks once, and the wait goes on if the
+//     resource and the limits of p allow. While calls see the target they return
 //     After and no error, even past the deadline, until the streak completes.
+//
+// A [RetryAfter], and the pause within a streak, hold after a failure too. An
+// early call outside a streak then returns the time left together with the
+// [*Error] of the limit, whose text stays the same.
 //
 // Called late, however late, StepState looks once, with a fresh p.Grace, before
 // it reports a timeout. If the clock has gone back past the last step, an
@@ -42,15 +54,12 @@ type Step[T any] struct {
 // one cannot overwrite a newer. A damaged checkpoint, or one of an unknown
 // version, is returned as it was, with an error that matches [ErrInvalid].
 func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], checkpoint string, refresh func(context.Context) (T, S, error)) (Step[T], error) {
-	var (
-		w    stepper
-		seen tracker[T, S]
-	)
-	if err := cmp.Or(validateStateWait(&s, refresh), p.validate("Policy"), w.resume(ctx, &p, checkpoint)); err != nil {
+	w := stepper{waiter: waiter{policy: p, stepping: true}}
+	if err := cmp.Or(validateStateWait(&s, refresh), validateStepPolicy(&p), w.restore(ctx, checkpoint)); err != nil {
 		return Step[T]{Checkpoint: checkpoint}, err
 	}
-	seen.history = w.saved.history
-	after := w.step(&seen.history, func() result { return seen.look(&w.waiter, &s, refresh) })
+	seen := tracker[T, S]{history: w.saved.history}
+	after := w.step(&seen.history, func(ctx context.Context) result { return seen.look(ctx, &w.waiter, &s, refresh) })
 	seen.explain(w.failure, &s)
 	return Step[T]{
 		Value:      seen.value,
@@ -59,6 +68,16 @@ func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], 
 		After:      after,
 		Checkpoint: w.saved.String(),
 	}, w.err
+}
+
+func validateStepPolicy(p *Policy) error {
+	switch {
+	case p.Throttle != nil:
+		return invalid("Policy.Throttle", "must not be set: StepState cannot wait for a turn, so run ForState under an Async")
+	case p.MaxConsecutiveErrors != 0:
+		return invalid("Policy.MaxConsecutiveErrors", "must not be set: a checkpoint has no count of errors")
+	}
+	return p.validate("Policy")
 }
 
 // A stepper is a waiter restored from a checkpoint for one call.
@@ -71,12 +90,12 @@ type stepper struct {
 	rewound   bool          // the clock has gone back past the last step
 }
 
-func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error) {
-	w.begin(ctx, p)
+func (w *stepper) restore(ctx context.Context, text string) (err error) {
+	w.begin(ctx)
 	unix := unixNow()
 	w.unixStart = unix
 	if text = strings.TrimSpace(text); text == "" {
-		w.fresh, w.saved = true, checkpoint{phase: waiting, start: unix, pause: w.fit(p.Delay, 0).length}
+		w.fresh, w.saved = true, checkpoint{phase: waiting, start: unix, pause: w.fit(w.policy.Delay, 0).length}
 		return nil
 	}
 	if w.saved, err = parseCheckpoint(text); err != nil || w.saved.phase == done {
@@ -89,7 +108,7 @@ func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error
 		w.now = min(w.saved.last, unix)
 	}
 	w.start, w.unixStart = w.start-w.now, unix-w.now
-	w.attempts, w.pauseNumber = w.saved.attempts, w.saved.pauseNumber
+	w.attempts, w.schedule.number = w.saved.attempts, w.saved.pauseNumber
 	return nil
 }
 
@@ -97,8 +116,9 @@ func (w *stepper) resume(ctx context.Context, p *Policy, text string) (err error
 func unixNow() time.Duration { return max(time.Duration(time.Now().UnixNano()), 0) }
 
 // step makes the attempt, if one is due, and returns the time to the next.
-func (w *stepper) step(h *history, look func() result) time.Duration {
+func (w *stepper) step(h *history, look func(context.Context) result) time.Duration {
 	if early := w.timeLeft(); early > 0 {
+		w.repeatLimit(add(w.now, early))
 		return early
 	}
 	if w.contextEnded() {
@@ -107,23 +127,40 @@ func (w *stepper) step(h *history, look func() result) time.Duration {
 	}
 	if w.noLastAttempt() {
 		w.giveUp(ErrWaitTimeout)
-		w.saveFailure(h)
+		w.save(w.failedPhase(), h, 0)
 		return 0
 	}
 	if d, ok := w.attemptLimit(); ok {
 		defer w.limit(d)()
 	}
 	w.attempts++
-	res := look()
-	out := w.conclude(res, h)
+	out := w.conclude(w.try(look), h)
 	if w.observed() {
-		report := out
-		w.report(&report)
+		w.report(out)
 	}
 	if out.final {
 		return 0
 	}
 	return max(out.next.length, time.Nanosecond)
+}
+
+// repeatLimit gives an early call the error of the limit that the wait has
+// failed by, if that still stands for the attempt that is due. Otherwise a
+// status would flap between failed and waiting.
+func (w *stepper) repeatLimit(due time.Duration) {
+	p, c := &w.policy, &w.saved
+	switch {
+	case !c.phase.afterFailure() || c.history.streak > 0:
+		return
+	case c.phase == late && p.Timeout != 0 && due >= p.Timeout:
+		w.fail(ErrWaitTimeout)
+		w.failure.timeout = p.Timeout
+	case p.Attempts > 0 && c.attempts >= p.Attempts:
+		w.fail(ErrExhausted)
+	default:
+		return
+	}
+	w.failure.Elapsed = c.last
 }
 
 // timeLeft returns the time until an attempt is due.
@@ -168,12 +205,12 @@ func (w *stepper) conclude(res result, h *history) outcome {
 }
 
 func (w *stepper) whileWaiting(res result, h *history) outcome {
-	out := w.decide(res, context.Background())
+	out := w.decide(res)
 	switch {
 	case res.decision == reached:
 		w.saved = checkpoint{phase: done}
 	case out.final:
-		w.saveFailure(h)
+		w.save(w.failedPhase(), h, w.hold(res))
 	default:
 		w.save(waiting, h, out.next.length)
 	}
@@ -187,57 +224,90 @@ func (w *stepper) afterSuccess(res result, h *history) outcome {
 	if res.decision != errored {
 		return w.whileWaiting(res, h)
 	}
-	// Nothing shows that the target is lost. The checkpoint has no count of
-	// such failures to back off by, so a retry takes the longest pause.
-	out := w.decide(res, context.Background())
-	if !out.final && markOf(res.err).kind != delayed {
-		out.next.length = w.capped(max(out.next.length, shorten(w.policy.ceiling(), w.policy.Jitter)))
+	// Nothing shows that the target is lost, so no wait is running, and no limit
+	// applies. Nor is there a count of such failures to back off by.
+	m := markOf(res.err)
+	if !m.retries() || contextErr(w.caller) != nil {
+		if w.failed(res.err) {
+			return outcome{final: true}
+		}
 	}
-	return out
+	w.event.Err = consume(res.err)
+	if m.kind == delayed {
+		return outcome{next: pause{length: w.capped(m.delay)}}
+	}
+	return outcome{next: pause{length: w.capped(w.policy.longestPause())}}
 }
 
 func (w *stepper) afterFailure(res result, h *history) outcome {
 	if res.decision == confirming {
 		// The limits no longer apply, or a late streak could never complete.
-		w.pauseNumber = max(w.pauseNumber, 1)
-		out := outcome{state: res.state, err: res.err, next: pause{length: w.capped(w.policy.pause(w.pauseNumber))}}
-		w.save(w.saved.phase, h, out.next.length)
-		return out
+		w.worked(res)
+		w.schedule.advance(false)
+		d := w.hold(res)
+		w.save(w.saved.phase, h, d)
+		return outcome{next: pause{length: d}}
 	}
-	if w.saved.phase == failed || res.decision == reached {
-		return w.whileWaiting(res, h)
+	out := w.decide(res)
+	switch {
+	case res.decision == reached:
+		w.saved = checkpoint{phase: done}
+	case out.final:
+		w.failAgain(h, w.hold(res))
+	default:
+		w.save(waiting, h, out.next.length)
 	}
-	// A timeout stands once it has been reported.
-	out := w.decide(res, context.Background())
-	if !out.final || w.failure != nil && (w.failure.Cause == ErrExhausted || w.failure.retryAfter > 0) {
-		w.giveUp(ErrWaitTimeout)
-		out.next, out.final = pause{}, true
-	}
-	w.saveFailure(h)
 	return out
 }
 
-func (w *stepper) save(p phase, h *history, pause time.Duration) {
-	// The bounds keep the checkpoint readable whatever the clock has done.
-	last := max(unixNow()-w.unixStart, 0)
-	h.absentSince = min(h.absentSince, last)
-	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, pauseNumber: w.pauseNumber, history: *h}
+// hold returns the pause that must follow res, even if the wait has failed.
+func (w *stepper) hold(res result) time.Duration {
+	switch m := markOf(res.err); {
+	case m.kind == delayed && (res.decision == errored || res.decision == confirming):
+		return w.capped(m.delay)
+	case res.decision == confirming:
+		return w.capped(w.policy.pause(w.schedule.number))
+	}
+	return 0
 }
 
-func (w *stepper) saveFailure(h *history) {
-	switch {
-	case w.saved.phase.afterFailure():
-		w.saved.history.streak = 0
-		// The error settles like the checkpoint, since its text may be saved too.
-		if e := w.failure; e != nil && e.contextErr == nil {
-			e.Attempts, e.Elapsed = w.saved.attempts, w.saved.last
-			if w.saved.phase == failed {
-				e.Elapsed = max(e.Elapsed, e.timeout)
-			}
+// failedPhase returns the phase that follows the error of this call.
+func (w *stepper) failedPhase() phase {
+	if w.failure != nil && w.failure.timeout != 0 {
+		return late
+	}
+	return failed
+}
+
+// sinceStart is elapsed by the wall clock, which may have gone back.
+func (w *stepper) sinceStart() time.Duration { return max(unixNow()-w.unixStart, 0) }
+
+func (w *stepper) save(p phase, h *history, pause time.Duration) {
+	last := w.sinceStart()
+	h.absentSince = min(h.absentSince, last)
+	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, pauseNumber: w.schedule.number, history: *h}
+}
+
+// failAgain is save for a failure that follows another. It changes as little of
+// the checkpoint as it can, and so of the error, whose text may be saved too.
+func (w *stepper) failAgain(h *history, hold time.Duration) {
+	c := &w.saved
+	if c.history.streak > 0 {
+		c.history.streak, c.pause = 0, 0
+	}
+	if h.absences == 0 {
+		c.history = history{}
+	}
+	if hold > 0 {
+		// An early call has only the checkpoint to tell which limit stands.
+		now := w.sinceStart()
+		c.phase, c.start, c.last = w.failedPhase(), w.unixStart, min(c.last, now)
+		c.pause, c.history.absentSince = add(now-c.last, hold), min(c.history.absentSince, c.last)
+		if w.failure != nil && w.failure.Cause == ErrExhausted {
+			c.attempts = max(c.attempts, w.policy.Attempts)
 		}
-	case w.failure != nil && w.failure.timeout != 0:
-		w.save(timedOut, h, 0)
-	default:
-		w.save(failed, h, 0)
+	}
+	if e := w.failure; e != nil && e.contextErr == nil {
+		e.Attempts, e.Elapsed = c.attempts, max(c.last, e.timeout)
 	}
 }

@@ -211,6 +211,7 @@ func TestAStreakCanCompleteAfterTheTimeout(t *testing.T) {
 		err := s.finish(t)
 		require.ErrorIs(t, err, wait.ErrWaitTimeout)
 
+		time.Sleep(s.after(t)) // the pause that the timeout interrupted
 		time.Sleep(s.after(t))
 		changes := s.changes
 		for range 2 {
@@ -221,7 +222,7 @@ func TestAStreakCanCompleteAfterTheTimeout(t *testing.T) {
 
 		err = s.finish(t)
 		require.NoError(t, err)
-		tl.expect(t, seconds(0, 1, 1, 2, 2, 2, 3, 4), 4*sec)
+		tl.expect(t, seconds(0, 1, 2, 3, 3, 3, 4, 5), 5*sec)
 	})
 }
 
@@ -255,7 +256,7 @@ func TestStepAndRetryAfter(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 7*sec, step.After)
 	})
-	scenario(t, "a timeout stands once reported", func(t *testing.T, tl *timeline) {
+	scenario(t, "a timeout stands while it lasts", func(t *testing.T, tl *timeline) {
 		s := stepper{policy: wait.Policy{Timeout: 5 * sec}, states: toT, refresh: tl.refresh("429 p")}
 		for range 2 {
 			_, err := s.step(t.Context())
@@ -275,7 +276,7 @@ func TestStepAndHooks(t *testing.T) {
 
 		require.NoError(t, err)
 		assert.Equal(t, time.Nanosecond, step.After, "After stays positive")
-		assert.Equal(t, []wait.Event{{Name: "db", Attempt: 2, Elapsed: sec, State: "p"}}, *events)
+		assert.Equal(t, []wait.Event{{Name: "db", Attempt: 2, Elapsed: sec, State: "p", Wanted: "t"}}, *events)
 	})
 }
 
@@ -310,13 +311,179 @@ func TestAnAttemptIsDueIfTheClockWentBack(t *testing.T) {
 func TestStepRefusesBadInput(t *testing.T) {
 	refresh := new(timeline).refresh("t")
 	for field, s := range map[string]stepper{
-		"refresh":         {states: toT},
-		"States.Target":   {refresh: refresh},
-		"Policy.Interval": {states: toT, refresh: refresh, policy: wait.Policy{Interval: -1}},
+		"refresh":                     {states: toT},
+		"States.Target":               {refresh: refresh},
+		"Policy.Throttle":             {states: toT, refresh: refresh, policy: wait.Policy{Throttle: new(wait.Throttle)}},
+		"Policy.MaxConsecutiveErrors": {states: toT, refresh: refresh, policy: wait.Policy{MaxConsecutiveErrors: 1}},
+		"Policy.Interval":             {states: toT, refresh: refresh, policy: wait.Policy{Interval: -1}},
 	} {
 		s.checkpoint = "v1.done"
 		_, err := s.step(t.Context())
 		assertInvalid(t, field, err)
 		assert.Zero(t, s.changes)
 	}
+}
+
+// A work queue retries a failed reconcile after 5ms, and doubles that.
+func TestARetryAfterHoldsAfterAFailure(t *testing.T) {
+	for name, c := range map[string]struct {
+		policy wait.Policy
+		errs   []error // before the first RetryAfter
+		text   string
+	}{
+		"a timeout":            {wait.Policy{Timeout: time.Minute}, nil, "timed out after 0s (1 attempt, timeout 1m0s): wanted t"},
+		"exhaustion":           {wait.Policy{Attempts: 1}, nil, "attempts exhausted after 0s (1 attempt): wanted t"},
+		"an error, a timeout":  {wait.Policy{Timeout: time.Minute}, []error{errBoom}, "timed out after 0s (1 attempt, timeout 1m0s): wanted t"},
+		"an error, exhaustion": {wait.Policy{Attempts: 2}, []error{errBoom}, "attempts exhausted after 0s (2 attempts): wanted t"},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			try := tl.failing(append(c.errs, wait.RetryAfter(2*time.Minute, errBoom))...)
+			s := stepper{policy: c.policy, states: toT, refresh: func(ctx context.Context) (int, string, error) { return 0, "", try(ctx) }}
+			for range c.errs {
+				_, _ = s.step(t.Context())
+			}
+			for range 3 {
+				began := tl.now()
+				step, err := s.step(t.Context())
+				require.ErrorIs(t, err, errBoom)
+				assert.Zero(t, step.After)
+				for at := 5 * ms; at < 2*time.Minute; at *= 2 {
+					time.Sleep(began + at - tl.now())
+					early, err := s.step(t.Context())
+					assert.EqualError(t, err, c.text)
+					assert.Equal(t, wait.Step[int]{After: 2*time.Minute - at, Checkpoint: step.Checkpoint}, early)
+				}
+				time.Sleep(began + 2*time.Minute - tl.now())
+			}
+			assert.Equal(t, seconds(0, 120, 240), tl.times()[len(c.errs):])
+		})
+	}
+}
+
+func TestAStreakThatBeginsAtALimitKeepsItsPause(t *testing.T) {
+	for name, p := range map[string]wait.Policy{"Timeout": {Interval: 10 * sec, Timeout: 10 * sec}, "Attempts": {Interval: 10 * sec, Attempts: 2}} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			s := stepper{policy: p, states: streakOf(2), refresh: tl.refresh("p t")}
+			require.True(t, wait.Interrupted(s.finish(t)))
+			require.NoError(t, s.finish(t))
+			tl.expect(t, seconds(0, 10, 20), 20*sec)
+		})
+	}
+}
+
+func TestAStreakAfterAFailure(t *testing.T) {
+	scenario(t, "of the first attempt", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: sec, Factor: 2}, states: streakOf(2), refresh: tl.refresh("! t p")}
+		require.Error(t, s.finish(t))
+		time.Sleep(s.after(t))
+		assert.Equal(t, 2*sec, s.after(t), "the streak's pause was the first")
+	})
+	scenario(t, "takes a hint", func(t *testing.T, tl *timeline) {
+		s := stepper{states: streakOf(2), refresh: tl.refresh("! t~")}
+		require.Error(t, s.finish(t))
+		assert.Equal(t, time.Minute, s.after(t))
+	})
+}
+
+func TestATransientErrorAfterSuccessIsNoTimeout(t *testing.T) {
+	for name, c := range map[string]struct {
+		policy wait.Policy
+		script string
+		after  time.Duration
+	}{
+		"RetryAfter past Timeout": {wait.Policy{Timeout: 5 * sec}, "429", 7 * sec},
+		"one attempt":             {wait.Policy{Attempts: 1, Interval: sec}, "?", sec},
+		"negative Timeout":        {wait.Policy{Timeout: -1}, "?", 10 * sec},
+		"a ceiling":               {wait.Policy{Interval: sec, MaxInterval: time.Minute, Timeout: sec}, "?", time.Minute},
+		"no ceiling":              {wait.Policy{Interval: 100 * ms, Factor: 2}, "?", 10 * sec},
+		"no ceiling, and slow":    {wait.Policy{Interval: time.Minute, Factor: 2}, "?", time.Minute},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			s := stepper{policy: c.policy, states: toT, refresh: tl.refresh(c.script), checkpoint: "v1.done"}
+			assert.Equal(t, c.after, s.after(t))
+
+			ctx, events := observed(wait.WithMaxPause(t.Context(), ms))
+			step, err := s.step(ctx)
+			require.NoError(t, err)
+			assert.Equal(t, wait.Step[int]{After: ms, Checkpoint: "v1.done"}, step)
+			assertBare(t, errBoom, (*events)[0].Err)
+		})
+	}
+	scenario(t, "a hung refresh", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{AttemptTimeout: sec}, states: toT, checkpoint: "v1.done",
+			refresh: func(ctx context.Context) (int, string, error) { return 0, "", wait.Transient(hang(ctx)) }}
+		assert.Equal(t, 10*sec, s.after(t))
+		_, err := s.step(cancelledIn(t, ms))
+		require.ErrorIs(t, err, context.Canceled)
+		tl.expect(t, seconds(), sec+ms)
+	})
+}
+
+func TestAChangedTimeout(t *testing.T) {
+	start := func(tl *timeline, script string) *stepper {
+		return &stepper{policy: wait.Policy{Interval: 40 * sec, Timeout: time.Minute}, states: toT, refresh: tl.refresh(script)}
+	}
+	scenario(t, "raised after a timeout, lets the wait go on", func(t *testing.T, tl *timeline) {
+		s := start(tl, "p p p p t")
+		require.ErrorIs(t, s.finish(t), wait.ErrWaitTimeout)
+		s.policy.Timeout = time.Hour
+		require.NoError(t, s.finish(t))
+		tl.expect(t, seconds(0, 40, 60, 60, 100), 100*sec)
+	})
+	scenario(t, "raised during a RetryAfter, is no error", func(t *testing.T, tl *timeline) {
+		s := start(tl, "p p 429")
+		require.ErrorIs(t, s.finish(t), wait.ErrWaitTimeout)
+		s.policy.Timeout = time.Hour
+		assert.Equal(t, 7*sec, s.after(t))
+	})
+	scenario(t, "lowered, brings the last attempt forward", func(t *testing.T, tl *timeline) {
+		s := start(tl, "p")
+		s.after(t)
+		s.policy.Timeout = 10 * sec
+		assert.Equal(t, 10*sec, s.after(t))
+	})
+	scenario(t, "made negative, still looks once", func(t *testing.T, tl *timeline) {
+		s := start(tl, "p t")
+		s.after(t)
+		s.policy.Timeout = -1
+		require.NoError(t, s.finish(t))
+		tl.expect(t, seconds(0, 0), 0)
+	})
+}
+
+func TestSeeingTheResourceEndsASpellOfAbsenceAfterAFailure(t *testing.T) {
+	for script, ends := range map[string]bool{"- ! f -": true, "- ! ! -": false} {
+		scenario(t, script, func(t *testing.T, tl *timeline) {
+			s := stepper{states: states{Target: []string{"t"}, Failed: []string{"f"}, AbsentFor: time.Minute}, refresh: tl.refresh(script)}
+			var err error
+			for range 4 {
+				_, err = s.step(t.Context())
+				time.Sleep(time.Minute)
+			}
+			assert.Equal(t, ends, err == nil, err)
+		})
+	}
+}
+
+func TestTheErrorOfARepeatedFailure(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Timeout: time.Minute}, states: toT, refresh: tl.refresh("! p")}
+		require.Error(t, s.finish(t))
+		time.Sleep(time.Hour)
+		assert.EqualError(t, s.finish(t), "timed out after 1m0s (1 attempt): wanted t, last state p")
+
+		s.refresh = func(ctx context.Context) (int, string, error) { return 0, "", hang(ctx) }
+		_, err := s.step(cancelledIn(t, sec))
+		assert.EqualError(t, err, "context canceled after 1h0m1s (2 attempts): wanted t", "the context's error is of this call")
+		assert.Equal(t, 1, s.changes)
+	})
+}
+
+func TestAStepTakesNoLastLook(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: time.Minute, Timeout: time.Hour}, states: toT, refresh: tl.refresh("p")}
+		step, err := s.step(deadlineIn(t, 10*sec))
+		require.NoError(t, err)
+		assert.Equal(t, time.Minute, step.After)
+	})
 }

@@ -70,6 +70,25 @@ func disarm(t ClockTimer) {
 	}
 }
 
+// An alarm closes a channel at a set moment. It suits a limit that many selects
+// share, since each select on a timer's own channel has to schedule the timer.
+type alarm struct {
+	rung  chan struct{} // nil until the alarm is set
+	timer *time.Timer
+}
+
+func (a *alarm) set(d time.Duration) {
+	a.stop()
+	rung := make(chan struct{})
+	a.rung, a.timer = rung, time.AfterFunc(d, func() { close(rung) })
+}
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+}
+
 // What follows accepts the clocks of k8s.io/utils/clock without importing it.
 // Their NewTimer returns a named interface of that package, so no interface
 // declared here can describe them. Functions take the result type as a type

@@ -128,3 +128,12 @@ func TestAClockWithoutTimersIsRefusedAtOnce(t *testing.T) {
 	assert.PanicsWithError(t, "wait: invalid input: clock of type wait_test.passiveClock"+text, func() { delay.Timer(passiveClock{}) })
 	assert.PanicsWithError(t, "wait: invalid input: clock of type wait_test.oddClock"+text, func() { delay.Timer(oddClock{}) })
 }
+
+func TestAManagersTimerIsStoppedWhenNoPauseIsNeeded(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		clock := &staleClock{}
+		ctx, cancel := context.WithCancel(wait.WithMaxPause(t.Context(), 0))
+		wait.BackoffUntilWithContext(ctx, func(context.Context) { cancel() }, wait.NewJitteredBackoffManager(time.Minute, 0, clock), true)
+		assert.False(t, clock.timers[0].Stop(), "the timer is left running")
+	})
+}

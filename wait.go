@@ -16,11 +16,15 @@ var ForeverTestTimeout = 30 * time.Second
 
 // Forever calls f again and again, pausing for period after each call.
 // It never returns.
+//
+// New code should use [Loop].
 func Forever(f func(), period time.Duration) {
 	Until(f, period, NeverStop)
 }
 
 // Until is [UntilWithContext] with a stop channel.
+//
+// New code should use [Loop].
 func Until(f func(), period time.Duration, stopCh <-chan struct{}) {
 	JitterUntil(f, period, 0, true, stopCh)
 }
@@ -28,11 +32,15 @@ func Until(f func(), period time.Duration, stopCh <-chan struct{}) {
 // UntilWithContext calls f until the context ends, pausing for period after
 // each call. It does not call f if the context has already ended, and it does
 // not return while f is running.
+//
+// New code should use [Loop].
 func UntilWithContext(ctx context.Context, f func(context.Context), period time.Duration) {
 	JitterUntilWithContext(ctx, f, period, 0, true)
 }
 
 // NonSlidingUntil is [NonSlidingUntilWithContext] with a stop channel.
+//
+// New code should use [Loop].
 func NonSlidingUntil(f func(), period time.Duration, stopCh <-chan struct{}) {
 	JitterUntil(f, period, 0, false, stopCh)
 }
@@ -40,11 +48,15 @@ func NonSlidingUntil(f func(), period time.Duration, stopCh <-chan struct{}) {
 // NonSlidingUntilWithContext is like [UntilWithContext], but period counts
 // from the start of each call. A call that overruns it is followed by the next
 // at once.
+//
+// New code should use [Loop].
 func NonSlidingUntilWithContext(ctx context.Context, f func(context.Context), period time.Duration) {
 	JitterUntilWithContext(ctx, f, period, 0, false)
 }
 
 // JitterUntil is [JitterUntilWithContext] with a stop channel.
+//
+// New code should use [Loop].
 func JitterUntil(f func(), period time.Duration, jitterFactor float64, sliding bool, stopCh <-chan struct{}) {
 	JitterUntilWithContext(ContextForChannel(stopCh), func(context.Context) { f() }, period, jitterFactor, sliding)
 }
@@ -52,8 +64,11 @@ func JitterUntil(f func(), period time.Duration, jitterFactor float64, sliding b
 // JitterUntilWithContext is like [UntilWithContext], but a positive
 // jitterFactor lengthens each period as [Jitter] does. The period counts from
 // the end of a call if sliding is true, and from its start otherwise.
+//
+// New code should use [Loop].
 func JitterUntilWithContext(ctx context.Context, f func(context.Context), period time.Duration, jitterFactor float64, sliding bool) {
-	r := newRun(ctx)
+	var r run
+	r.begin(ctx)
 	delay := func() time.Duration { return jitterIfSet(period, jitterFactor) }
 	// The only possible error is the context's, which the caller has.
 	_ = pollWithDelay(&r, pause{}, delay, sliding, func(ctx context.Context) (bool, error) {
@@ -61,33 +76,6 @@ func JitterUntilWithContext(ctx context.Context, f func(context.Context), period
 		return false, nil
 	})
 }
-
-// ContextForChannel returns a context that is cancelled when parentCh is
-// closed. It has no deadline and no values, and starts no goroutine.
-//
-// A value sent on parentCh reaches only one receiver. That is enough to stop
-// one loop of this package, but package context requires the channel to be
-// closed if any context is derived from this one.
-func ContextForChannel(parentCh <-chan struct{}) context.Context {
-	return channelContext(parentCh)
-}
-
-type channelContext <-chan struct{}
-
-func (c channelContext) Done() <-chan struct{} { return c }
-
-func (c channelContext) Err() error {
-	select {
-	case <-c:
-		return context.Canceled
-	default:
-		return nil
-	}
-}
-
-func (channelContext) Deadline() (time.Time, bool) { return time.Time{}, false }
-
-func (channelContext) Value(any) any { return nil }
 
 // A Group starts goroutines and waits for them. The zero value is ready to use.
 type Group struct {

@@ -1,0 +1,296 @@
+package wait_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wait/wait"
+)
+
+// listing returns a Fetch that records its calls, and gives each key itself
+// unless fail has an error.
+func (tl *timeline) listing(fail func(ctx context.Context, call int, keys []int) error) func(context.Context, []int) (map[int]int, error) {
+	return func(ctx context.Context, keys []int) (map[int]int, error) {
+		if err := fail(ctx, tl.call(), keys); err != nil {
+			return nil, err
+		}
+		values := map[int]int{}
+		for _, key := range keys {
+			values[key] = key
+		}
+		return values, nil
+	}
+}
+
+// forKeys calls f for the keys from 0 to n, a nanosecond apart, and returns
+// their errors. The first key that b is asked for is in a round of its own, so
+// forKeys makes that round first, without calling b's Fetch.
+func forKeys(b *wait.Batch[int, int], n int, f func(key int) error) []error {
+	fetch, throttle := b.Fetch, b.Throttle
+	b.Fetch, b.Throttle = func(context.Context, []int) (map[int]int, error) { return nil, nil }, nil
+	_, _ = b.Get(context.Background(), -1)
+	b.Fetch, b.Throttle = fetch, throttle
+
+	errs := make([]error, n)
+	var callers sync.WaitGroup
+	for key := range n {
+		time.Sleep(time.Nanosecond)
+		callers.Go(func() { errs[key] = f(key) })
+	}
+	callers.Wait()
+	return errs
+}
+
+func getKeys(t *testing.T, b *wait.Batch[int, int], n int) []error {
+	return forKeys(b, n, func(key int) error {
+		v, err := b.Get(t.Context(), key)
+		assert.True(t, err != nil || v == key)
+		return err
+	})
+}
+
+// awaitKeys retries each key until b gives it, for at most a minute.
+func awaitKeys(t *testing.T, b *wait.Batch[int, int], n int) []error {
+	return forKeys(b, n, func(key int) error {
+		return wait.For(t.Context(), wait.Policy{Interval: ms + time.Duration(key), Timeout: time.Minute}, func(ctx context.Context) (bool, error) {
+			_, err := b.Get(ctx, key)
+			return true, err
+		})
+	})
+}
+
+func failedKeys(errs []error) (keys []int) {
+	for key, err := range errs {
+		if err != nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func always(error) bool { return true }
+
+func TestFetchTimeout(t *testing.T) {
+	for name, late := range map[string]error{"an error": errBoom, "even absence": wait.ErrAbsent} {
+		scenario(t, name+" after it is transient, and not split", func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{Interval: sec, FetchTimeout: 10 * sec, SplitOn: always}
+			b.Fetch = tl.listing(func(ctx context.Context, call int, _ []int) error {
+				if call == 1 {
+					<-ctx.Done()
+					return late
+				}
+				return nil
+			})
+			assert.Empty(t, failedKeys(awaitKeys(t, b, 1)))
+			assert.Equal(t, seconds(1, 11.001), tl.times())
+		})
+	}
+	scenario(t, "a late reply counts", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{FetchTimeout: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { <-ctx.Done(); return nil })}
+		assert.Empty(t, failedKeys(getKeys(t, b, 1)))
+	})
+	scenario(t, "its error says so", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{FetchTimeout: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { return hang(ctx) })}
+		assert.EqualError(t, getKeys(t, b, 1)[0], "fetch timed out after 1s: GET /db: context deadline exceeded")
+	})
+}
+
+func TestConcurrency(t *testing.T) {
+	for concurrency, calls := range map[int][]time.Duration{0: seconds(1, 2, 3, 4, 5), 2: seconds(1, 1, 2, 2, 3), 9: seconds(1, 1, 1, 1, 1)} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, Concurrency: concurrency}
+			b.Fetch = tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, sec) })
+			assert.Empty(t, failedKeys(getKeys(t, b, 10)))
+			tl.expect(t, calls, calls[4]+sec)
+		})
+	}
+}
+
+// rejecting fails a list that has any of the bad keys.
+func rejecting(err error, bad ...int) func(context.Context, int, []int) error {
+	return func(_ context.Context, _ int, keys []int) error {
+		if slices.ContainsFunc(keys, func(key int) bool { return slices.Contains(bad, key) }) {
+			return err
+		}
+		return nil
+	}
+}
+
+func TestSplitOnSinglesOutBadKeys(t *testing.T) {
+	unknown := wrap(&wait.NotFoundError{})
+	for _, c := range []struct {
+		bad     []int
+		fetches int
+	}{{[]int{0}, 9}, {[]int{19}, 11}, {[]int{0, 1, 2, 7, 13}, 23}} {
+		for _, concurrency := range []int{1, 4} {
+			virtual(t, func(t *testing.T, tl *timeline) {
+				b := &wait.Batch[int, int]{Interval: sec, Concurrency: concurrency, SplitOn: always, Fetch: tl.listing(rejecting(unknown, c.bad...))}
+				errs := getKeys(t, b, 20)
+				assert.Equal(t, c.bad, failedKeys(errs))
+				for _, key := range c.bad {
+					assertBare(t, unknown, errs[key])
+				}
+				tl.expect(t, slices.Repeat(seconds(1), c.fetches), sec)
+			})
+		}
+	}
+}
+
+func TestSomeErrorsAreNeverSplit(t *testing.T) {
+	errOther := errors.New("not about a key")
+	for _, err := range []error{errOther, wait.Throttled(errBoom), wait.RetryAfter(sec, errBoom), wrap(context.DeadlineExceeded)} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{Interval: sec, SplitOn: func(err error) bool { return err != errOther }, Fetch: tl.listing(rejecting(err, 0))}
+			assert.Len(t, failedKeys(getKeys(t, b, 4)), 4)
+			assert.Len(t, tl.times(), 1)
+		})
+	}
+}
+
+func TestAnEndpointThatFindsNothingProvesNoAbsence(t *testing.T) {
+	for n, fetches := range map[int]int{1: 1, 2: 3, 20: 17, 1000: 27} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
+			for _, err := range getKeys(t, b, n) {
+				require.EqualError(t, err, "resource is absent")
+				require.NotErrorIs(t, err, wait.ErrAbsent)
+			}
+			assert.Len(t, tl.times(), fetches)
+		})
+	}
+}
+
+func TestAGoodKeyAmongManyBadOnesIsServed(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var bad []int
+		for key := range 63 {
+			bad = append(bad, key)
+		}
+		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(rejecting(errBoom, bad...))}
+		assert.Equal(t, bad, failedKeys(awaitKeys(t, b, 64)))
+	})
+}
+
+// allowing serves n fetches at one instant, and refuses the rest.
+func allowing(n int, then func(context.Context, int, []int) error) func(context.Context, int, []int) error {
+	var (
+		mu     sync.Mutex
+		served = map[time.Time]int{}
+	)
+	return func(ctx context.Context, call int, keys []int) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if served[time.Now()]++; served[time.Now()] > n {
+			return wait.Throttled(errBoom)
+		}
+		return then(ctx, call, keys)
+	}
+}
+
+func TestNoKeyStarves(t *testing.T) {
+	scenario(t, "while the others go on asking", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 10, Fetch: tl.listing(allowing(3, rejecting(nil)))}
+		forKeys(b, 90, func(key int) error {
+			served := 0
+			for range 9 {
+				if _, err := b.Get(t.Context(), key); err == nil {
+					served++
+				}
+				time.Sleep(ms + time.Duration(key))
+			}
+			assert.GreaterOrEqual(t, served, 2, "key %d", key)
+			return nil
+		})
+	})
+	scenario(t, "behind a fetch that always fails", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(allowing(1, rejecting(wait.Transient(errBoom), 0)))}
+		assert.Equal(t, []int{0}, failedKeys(awaitKeys(t, b, 3)))
+	})
+	scenario(t, "beside a bad key that takes several rounds to find", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(allowing(3, rejecting(errBoom, 0)))}
+		errs := awaitKeys(t, b, 100)
+		assert.Equal(t, []int{0}, failedKeys(errs))
+		assertBare(t, errBoom, errs[0])
+	})
+}
+
+func TestAKeyThatNobodyAsksForLosesItsPlace(t *testing.T) {
+	for idle, want := range map[time.Duration][]int{time.Minute: {0, 1, 1, 0}, 2 * time.Hour: {0, 1, 0, 1}} {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			var order []int
+			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
+				order = append(order, keys...)
+				return errBoom
+			})}
+			getKeys(t, b, 2)
+			time.Sleep(idle)
+			getKeys(t, b, 2)
+			assert.Equal(t, want, order)
+		})
+	}
+}
+
+func TestARetryAfterHoldsTheWholeBatch(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var keys atomic.Int64
+		b := &wait.Batch[int, int]{Interval: sec, Throttle: new(wait.Throttle), Fetch: tl.listing(func(_ context.Context, call int, asked []int) error {
+			keys.Add(int64(len(asked)))
+			return nth([]error{wait.RetryAfter(30*sec, errBoom), nil}, call)
+		})}
+		errs := forKeys(b, 1000, func(key int) error {
+			time.Sleep(time.Duration(min(key, 1))*sec + time.Duration(key)*20*ms)
+			_, err := b.Get(t.Context(), key)
+			return err
+		})
+		assert.Equal(t, []int{0}, failedKeys(errs))
+		assert.Equal(t, seconds(1, 31), tl.times())
+		assert.EqualValues(t, 1000, keys.Load())
+	})
+}
+
+func TestEachFetchTakesATurnForAsLongAsItHasCallers(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 9, Throttle: &wait.Throttle{MaxRate: 0.1}, Fetch: tl.listing(rejecting(nil))}
+		errs := forKeys(b, 4, func(key int) error {
+			_, err := b.Get(cancelledIn(t, nth(seconds(60, 5, 60), key+1)), key)
+			return err
+		})
+		assert.Equal(t, []int{1}, failedKeys(errs))
+		tl.expect(t, seconds(1, 11, 21), 21*sec)
+	})
+}
+
+func TestAFetchHasTheValuesOfACallerWhoIsStillWaiting(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		type callerKey struct{}
+		b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error {
+			return fmt.Errorf("for caller %v", ctx.Value(callerKey{}))
+		})}
+		errs := forKeys(b, 2, func(caller int) error {
+			_, err := b.Get(context.WithValue(cancelledIn(t, nth(seconds(.5, 60), caller+1)), callerKey{}, caller), 7)
+			return err
+		})
+		assert.EqualError(t, errs[1], "for caller 1")
+	})
+}
+
+func TestARoundThatLostItsCallersDoesNotDelayTheNext(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: 10 * sec, Fetch: tl.listing(rejecting(nil))}
+		forKeys(b, 1, func(key int) error {
+			_, _ = b.Get(cancelledIn(t, 5*sec), key)
+			_, err := b.Get(t.Context(), key)
+			return err
+		})
+		tl.expect(t, seconds(10), 10*sec)
+	})
+}
