@@ -2,7 +2,9 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 MODULES := . compare examples/controller examples/provider
 
-.PHONY: test test-go1.25 cover lint compare soak fuzz e2e e2e-controller e2e-provider bench chart
+RELEASED := 6d8da3e
+
+.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-controller e2e-provider bench chart
 
 test:
 	go test -race ./...
@@ -20,8 +22,18 @@ lint:
 	lint=$$(scripts/tool golangci-lint); \
 	for m in $(MODULES); do (cd $$m; echo "lint $$m"; go mod tidy -diff; go build -o /dev/null ./...; go vet ./...; "$$lint" run); done
 
+# apidiff exits 0 whatever it finds, so its output decides.
+api:
+	apidiff=$$(scripts/tool apidiff); module=$$(go list -m); old=$$(mktemp -d); trap 'rm -rf "$$old"' EXIT; \
+	git archive $(RELEASED) | tar -x -C "$$old"; (cd "$$old" && "$$apidiff" -w api "$$module"); \
+	changes=$$("$$apidiff" -incompatible "$$old/api" "$$module"); \
+	[[ -z $$changes ]] || { echo "incompatible with $(RELEASED):"; echo "$$changes"; exit 1; }
+
 compare:
-	cd compare && go test -race -count=1 -v .
+	cd compare && go test -race -count=1 -timeout=20m -v -skip BadDay .
+
+badday:
+	cd compare && go test -count=1 -v -run BadDay .
 
 soak:
 	cd compare && go test -race -count=1 -timeout=1h -v -run 'Stress|Linearizable' . -soak
@@ -45,4 +57,4 @@ bench:
 	"$$benchstat" bench.out; go run ./ratios <bench.out
 
 chart:
-	cd compare && go test -count=1 -run TestChart . -update
+	cd compare && go test -count=1 -run 'Chart|BadDayPeers' . -update

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -140,8 +141,10 @@ func inBubble(f func(context.Context)) {
 }
 
 // BenchmarkFirstAttempt measures a wait whose first attempt succeeds.
-func BenchmarkFirstAttempt(b *testing.B) {
-	for _, c := range contenders[1:] {
+func BenchmarkFirstAttempt(b *testing.B) { firstAttempt(b, contenders[1:]) }
+
+func firstAttempt(b *testing.B, contenders []contender) {
+	for _, c := range contenders {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
 			ctx := b.Context()
@@ -152,6 +155,24 @@ func BenchmarkFirstAttempt(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkFirstAttemptWithDeadline is BenchmarkFirstAttempt for a wait whose
+// callback's context ends after a minute.
+func BenchmarkFirstAttemptWithDeadline(b *testing.B) {
+	limited := []contender{{"For", func(ctx context.Context, done func() bool) error {
+		return wait.For(ctx, wait.Policy{Interval: sec, Timeout: time.Minute}, func(context.Context) (bool, error) { return done(), nil })
+	}}}
+	for _, c := range contenders {
+		if slices.Contains([]string{"Cenkalti", "Sethvargo", "Avast", "KubernetesPoll"}, c.name) {
+			limited = append(limited, contender{c.name, func(ctx context.Context, done func() bool) error {
+				ctx, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				return c.wait(ctx, done)
+			}})
+		}
+	}
+	firstAttempt(b, limited)
 }
 
 // BenchmarkPause measures one further pause and attempt. The pause really

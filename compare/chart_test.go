@@ -18,7 +18,7 @@ import (
 	"github.com/wait/wait"
 )
 
-var update = flag.Bool("update", false, "rewrite the chart")
+var update = flag.Bool("update", false, "rewrite the charts")
 
 // apiCalls counts the calls made to wait for n resources that start over 30s,
 // are ready after 1 to 10 minutes, and are looked at every 5s.

@@ -3,6 +3,7 @@ package compare
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"os"
@@ -211,4 +212,99 @@ func TestT11Logging(t *testing.T) {
 	assert.Zero(t, logged.Len())
 	require.NoError(t, terraformStateWait(t.Context(), func() bool { return true }))
 	assert.Contains(t, logged.String(), "[DEBUG]")
+}
+
+func TestK5ReallyCrash(t *testing.T) {
+	defer func(saved bool) { kruntime.ReallyCrash = saved }(kruntime.ReallyCrash)
+	kruntime.ReallyCrash = false
+	calls := func(until func(func(), time.Duration, <-chan struct{})) []time.Duration {
+		return record(t, func(rec *recorder) string {
+			defer func() { _ = recover() }()
+			stop := make(chan struct{})
+			time.AfterFunc(2500*ms, func() { close(stop) })
+			until(func() { rec.call(); panic(errBoom) }, sec, stop)
+			return ""
+		}).Calls
+	}
+	assert.Equal(t, seconds(0, 1, 2), calls(kwait.Until))
+	assert.Equal(t, seconds(0), calls(wait.Until))
+}
+
+func TestK7TimerOutOfOrder(t *testing.T) {
+	firesAt := func(timer wait.Timer, use func(wait.Timer)) time.Duration {
+		return record(t, func(*recorder) string {
+			use(timer)
+			defer timer.Stop()
+			select {
+			case <-timer.C():
+			case <-time.After(time.Hour):
+			}
+			return ""
+		}).End
+	}
+	growing, fixed := wait.Backoff{Duration: sec, Factor: 2, Steps: 5}, wait.Backoff{Duration: sec}
+	for name, c := range map[string]struct {
+		backoff      wait.Backoff
+		use          func(wait.Timer)
+		theirs, ours time.Duration
+	}{
+		"C after Stop":            {growing, func(t wait.Timer) { t.C(); t.Stop() }, 2 * sec, time.Hour},
+		"Next after Stop":         {fixed, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, sec, time.Hour},
+		"Next before the first C": {growing, func(t wait.Timer) { t.Next(); t.Next() }, sec, 2 * sec},
+	} {
+		assert.Equal(t, c.theirs, firesAt(kwait.Backoff(c.backoff).Timer(), c.use), name)
+		assert.Equal(t, c.ours, firesAt(c.backoff.Timer(), c.use), name)
+	}
+}
+
+func TestK8NilContext(t *testing.T) {
+	var none context.Context
+	done := func(context.Context) (bool, error) { return true, nil }
+	assert.NoError(t, kwait.PollImmediateWithContext(none, sec, sec, done))
+	assert.Panics(t, func() { _ = wait.PollImmediateWithContext(none, sec, sec, done) })
+}
+
+// underDeadline runs s on both sides under a context that ends at its Timeout.
+func (s stateScript) underDeadline(t *testing.T) (theirs, ours trace) {
+	s.CancelAt = s.Conf.Timeout
+	one := func(f func(context.Context, func() (any, string, error)) (any, error)) trace {
+		return record(t, func(rec *recorder) string {
+			ctx, cancel := context.WithTimeout(context.Background(), s.CancelAt)
+			defer cancel()
+			_, err := f(ctx, s.refresh(rec))
+			return fmt.Sprintf("%T", err)
+		})
+	}
+	return one(s.theirs), one(s.ours)
+}
+
+func TestT12LastLook(t *testing.T) {
+	s := stateScript{Conf: wait.StateChangeConf{Target: []string{"t"}, PollInterval: 45 * sec, Timeout: 60 * sec}, States: []string{"p", "p", "t"}}
+	theirs, ours := s.underDeadline(t)
+	assert.Equal(t, seconds(0, 45), theirs.Calls)
+	assert.NotEqual(t, "<nil>", theirs.Result)
+	assert.Equal(t, trace{seconds(0, 45, 54), 54 * sec, "<nil>"}, ours)
+}
+
+func TestT13TheVerySameTimeout(t *testing.T) {
+	s := stateScript{Conf: wait.StateChangeConf{Target: []string{"t"}, Timeout: 60 * sec}, States: []string{"p"}}
+	results := map[string]int{}
+	for range 200 {
+		theirs, ours := s.underDeadline(t)
+		results[theirs.Result]++
+		require.Equal(t, "context.deadlineExceededError", ours.Result)
+	}
+	assert.Positive(t, results["*retry.TimeoutError"])
+}
+
+func TestT14RefreshReplaced(t *testing.T) {
+	theirs, ours := retry.StateChangeConf{Target: ready, Timeout: time.Minute}, wait.StateChangeConf{Target: ready, Timeout: time.Minute}
+	theirs.Refresh = func() (any, string, error) { theirs.Refresh = found; return true, "pending", nil }
+	ours.Refresh = func() (any, string, error) { ours.Refresh = found; return true, "pending", nil }
+	inBubble(func(context.Context) {
+		_, err := theirs.WaitForState()
+		assert.NoError(t, err)
+		_, err = ours.WaitForState()
+		assert.ErrorAs(t, err, new(*wait.TimeoutError))
+	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/wait/wait"
@@ -43,8 +46,63 @@ type trial struct {
 // shared is what all trials use at once.
 type shared struct {
 	batch        wait.Batch[*trial, bool]
+	badDay       wait.Batch[*trial, bool] // its fetches hang, fail and are refused
+	throttle     wait.Throttle
 	expectations wait.Expectations
 }
+
+// misfortune is what a bad day does to the nth call: usually nothing.
+func misfortune(ctx context.Context, n int) error {
+	switch n % 101 {
+	case 0:
+		<-ctx.Done()
+		return ctx.Err()
+	case 1:
+		return wait.Throttled(errBoom)
+	case 2, 3:
+		return wait.Transient(errBoom)
+	}
+	return nil
+}
+
+// answer is a Fetch that counts as a call of each trial's callback.
+func answer(trials []*trial) map[*trial]bool {
+	reply := map[*trial]bool{}
+	for _, tr := range trials {
+		if reply[tr] = tr.calls.Add(1) >= tr.doneOn; reply[tr] {
+			tr.gave.Store(true)
+		}
+	}
+	return reply
+}
+
+func newShared(t *testing.T) *shared {
+	s := &shared{expectations: wait.Expectations{TTL: 15 * ms}, throttle: wait.Throttle{MaxRate: 20_000}}
+	var fetching, fetches atomic.Int64
+	s.batch.Interval, s.batch.MaxKeys = ms, 16
+	s.batch.Fetch = func(_ context.Context, trials []*trial) (map[*trial]bool, error) {
+		defer fetching.Add(-1)
+		assert.EqualValues(t, 1, fetching.Add(1), "Fetch ran twice at once")
+		return answer(trials), nil
+	}
+	b := &s.badDay
+	b.Interval, b.MaxKeys, b.Concurrency, b.FetchTimeout, b.Throttle = ms, 16, 3, 2*ms, &s.throttle
+	b.SplitOn = func(err error) bool { return err == errStopped }
+	b.Fetch = func(ctx context.Context, trials []*trial) (map[*trial]bool, error) {
+		defer fetching.Add(-1)
+		assert.LessOrEqual(t, fetching.Add(1), int64(b.Concurrency))
+		if slices.ContainsFunc(trials, (*trial).hasBadID) {
+			return nil, errStopped
+		}
+		if err := misfortune(ctx, int(fetches.Add(1))); err != nil {
+			return nil, err
+		}
+		return answer(trials), nil
+	}
+	return s
+}
+
+func (tr *trial) hasBadID() bool { return tr.key%50 == 0 }
 
 // check is the callback of every kind of wait.
 func (tr *trial) check(context.Context) (bool, error) {
@@ -130,6 +188,27 @@ var kinds = map[string]func(*trial) error{
 	"Batch": func(tr *trial) error {
 		return wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) { return tr.shared.batch.Get(ctx, tr) })
 	},
+	"Batch on a bad day": func(tr *trial) error {
+		err := wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) { return tr.shared.badDay.Get(ctx, tr) })
+		assert.True(tr.t, err != errStopped || tr.hasBadID(), "a good key got a bad one's error")
+		return err
+	},
+	"Throttle": func(tr *trial) error {
+		tr.policy.Throttle, tr.policy.AttemptTimeout, tr.policy.MaxConsecutiveErrors = &tr.shared.throttle, 2*ms, 2
+		return wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) {
+			if tr.key%3001 == 0 {
+				return false, wait.RetryAfter(ms, errBoom)
+			}
+			if err := misfortune(ctx, tr.key); err != nil && tr.calls.Add(1) == 1 {
+				return false, err
+			}
+			return tr.done(), wait.RetryAfter(tr.took, wait.Note("soon"))
+		})
+	},
+	"Timeout, sent a value": func(tr *trial) error {
+		tr.policy.Wake = nil
+		return wait.For(wait.ContextForChannel(tr.wake), tr.policy, tr.check)
+	},
 	"Expectations.Wait": func(tr *trial) error {
 		e, o := &tr.shared.expectations, wait.Owner{Key: strconv.Itoa(tr.key)}
 		e.Expect(o, "child")
@@ -166,24 +245,11 @@ func TestStress(t *testing.T) {
 	for name, kind := range kinds {
 		t.Run(name, func(t *testing.T) {
 			var (
-				s               = &shared{expectations: wait.Expectations{TTL: 15 * ms}}
-				fetching        atomic.Bool
+				s               = newShared(t)
 				next, succeeded atomic.Int64
 				others          atomic.Int64
 				workers         sync.WaitGroup
 			)
-			s.batch.Interval, s.batch.MaxKeys = ms, 16
-			s.batch.Fetch = func(_ context.Context, trials []*trial) (map[*trial]bool, error) {
-				assert.False(t, fetching.Swap(true), "Fetch ran twice at once")
-				defer fetching.Store(false)
-				reply := map[*trial]bool{}
-				for _, tr := range trials {
-					if reply[tr] = tr.calls.Add(1) >= tr.doneOn; reply[tr] {
-						tr.gave.Store(true)
-					}
-				}
-				return reply, nil
-			}
 			for range 100 {
 				workers.Go(func() {
 					for key := int(next.Add(1)); key <= waits; key = int(next.Add(1)) {
@@ -201,4 +267,89 @@ func TestStress(t *testing.T) {
 			assert.Zero(t, s.expectations.Len())
 		})
 	}
+}
+
+func TestStressAsync(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	const keys = 50
+	var (
+		a        wait.Async[string]
+		running  [keys]atomic.Bool
+		notified [keys]chan struct{}
+		workers  sync.WaitGroup
+	)
+	a.Notify = func(o wait.Owner) {
+		key, _ := strconv.Atoi(o.Key)
+		select {
+		case notified[key] <- struct{}{}:
+		default:
+		}
+	}
+	for key := range keys {
+		notified[key] = make(chan struct{}, 1)
+		workers.Go(func() {
+			d := newDice(key)
+			for range size(500, 10_000) {
+				o := wait.Owner{Key: strconv.Itoa(key), UID: pick(d, "a", "b")}
+				revision, took := pick(d, "1", "2"), d.maybe(2, ms)
+				ensure := func() (string, bool, error) {
+					return a.Ensure(t.Context(), o, revision, func(ctx context.Context) (string, error) {
+						assert.False(t, running[key].Swap(true), "two functions ran at once")
+						defer running[key].Store(false)
+						return o.UID + revision, wait.Sleep(ctx, took)
+					})
+				}
+				v, done, err := ensure()
+				for patient := d.oneIn(2); patient && !done; v, done, err = ensure() {
+					select {
+					case <-notified[key]:
+					case <-time.After(time.Minute):
+						t.Error("a Notify was lost")
+						return
+					}
+				}
+				if done && (err != nil || v != o.UID+revision) {
+					t.Errorf("%v at revision %s got %q, %v", o, revision, v, err)
+				}
+				if d.oneIn(3) {
+					a.Forget(wait.Owner{Key: o.Key, UID: pick(d, "", "a")})
+				}
+			}
+		})
+	}
+	workers.Wait()
+	a.Stop()
+	assert.Zero(t, a.Len())
+	for key := range keys {
+		assert.False(t, running[key].Load(), "a function outlived Stop")
+	}
+}
+
+func TestStressAsyncMemory(t *testing.T) {
+	const owners = 100_000
+	var ended sync.WaitGroup
+	a := &wait.Async[[]byte]{Notify: func(wait.Owner) { ended.Done() }}
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	for i := range owners {
+		ended.Add(1)
+		_, _, err := a.Ensure(t.Context(), wait.Owner{Key: strconv.Itoa(i)}, "", func(context.Context) ([]byte, error) { return make([]byte, 64), nil })
+		require.NoError(t, err)
+		if i%100 == 99 {
+			ended.Wait() // the runtime keeps the memory of its peak number of goroutines
+		}
+	}
+	peak := heap() - before
+	for i := range owners {
+		a.Forget(wait.Owner{Key: strconv.Itoa(i)})
+	}
+	left := heap() - before
+	t.Logf("%d owners held %d bytes, and left %d", owners, peak, left)
+	assert.Less(t, left, peak/100)
+	assert.Zero(t, a.Len())
 }
