@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -12,17 +13,29 @@ import (
 
 // A cloud is eventually consistent: the first reads of a new object miss it,
 // and later ones find it pending. An object's name picks its fate: "doomed"
-// fails and "stuck" never becomes available.
+// fails, "stuck" never becomes available, "protected" cannot be deleted, and
+// "garbled" gets an id that the list call rejects.
 type cloud struct {
-	startup  time.Duration // for how long an object is pending, at least
-	throttle bool          // answer the first call of each kind, and some more, with 429
+	startup time.Duration // for how long an object is pending, at least
+	fault   fault         // may be nil
 
 	mu      sync.Mutex
+	hidden  bool // every object is still invisible
 	objects map[string]*stored
-	calls   map[string]int // by route
-	replies map[string]int // by state, "missing" or "throttled"
-	created int
+	tokens  map[string]string
+	calls   map[string][]time.Time // by route
+	replies map[string]int         // by state, or "missing"
 }
+
+// A fault handles the nth call of a route, from 1. It can leave that to serve.
+type fault func(route string, n int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
+
+const (
+	create  = "POST /{kind}"
+	read    = "GET /{kind}/{id}"
+	list    = "GET /databases"
+	destroy = "DELETE /{kind}/{id}"
+)
 
 type stored struct {
 	name    string
@@ -32,45 +45,61 @@ type stored struct {
 }
 
 func (c *cloud) serve(t *testing.T) (endpoint string) {
-	c.objects, c.calls, c.replies = map[string]*stored{}, map[string]int{}, map[string]int{}
+	c.objects, c.tokens, c.calls, c.replies = map[string]*stored{}, map[string]string{}, map[string][]time.Time{}, map[string]int{}
 	mux := http.NewServeMux()
-	route := func(pattern string, handle func(*http.Request) (reply any, found bool)) {
+	route := func(pattern string, handle func(*http.Request) (status int, reply any)) {
+		serve := func(w http.ResponseWriter, r *http.Request) {
+			c.look(func() {
+				status, reply := handle(r)
+				if w.WriteHeader(status); reply != nil {
+					_ = json.NewEncoder(w).Encode(reply)
+				}
+			})
+		}
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if c.calls[pattern]++; c.throttle && c.calls[pattern]%7 == 1 {
-				c.replies["throttled"]++
-				w.Header().Set("Retry-After", "1")
-				w.WriteHeader(http.StatusTooManyRequests)
-			} else if reply, found := handle(r); found {
-				_ = json.NewEncoder(w).Encode(reply)
+			var n int
+			c.look(func() { c.calls[pattern] = append(c.calls[pattern], time.Now()); n = len(c.calls[pattern]) })
+			w.Header().Set("Connection", "close") // or net/http would itself repeat a GET that is reset
+			if c.fault != nil {
+				c.fault(pattern, n, w, r, serve)
 			} else {
-				w.WriteHeader(http.StatusNotFound)
+				serve(w, r)
 			}
 		})
 	}
-	route("POST /{kind}", func(r *http.Request) (any, bool) {
-		c.created++
-		id := fmt.Sprint("id", c.created)
-		c.objects[id] = &stored{name: r.FormValue("name"), created: time.Now()}
-		return object{ID: id}, true
+	route(create, func(r *http.Request) (int, any) {
+		token, name := r.FormValue("token"), r.FormValue("name")
+		if c.tokens[token] == "" {
+			c.tokens[token] = fmt.Sprint("id", len(c.tokens)+1)
+			c.objects[c.tokens[token]] = &stored{name: name, created: time.Now()}
+		}
+		return http.StatusCreated, object{ID: c.tokens[token]}
 	})
-	route("GET /{kind}/{id}", func(r *http.Request) (any, bool) { return c.read(r.PathValue("id")) })
-	route("GET /databases", func(r *http.Request) (any, bool) {
+	route(read, func(r *http.Request) (int, any) {
+		if o, ok := c.read(r.PathValue("id")); ok {
+			return http.StatusOK, o
+		}
+		return http.StatusNotFound, nil
+	})
+	route(list, func(r *http.Request) (int, any) {
 		found := map[string]object{}
 		for _, id := range r.URL.Query()["id"] {
+			if s := c.objects[id]; s != nil && s.name == "garbled" {
+				return http.StatusBadRequest, nil
+			}
 			if o, ok := c.read(id); ok {
 				found[id] = o
 			}
 		}
-		return found, true
+		return http.StatusOK, found
 	})
-	route("DELETE /{kind}/{id}", func(r *http.Request) (any, bool) {
-		s, ok := c.objects[r.PathValue("id")]
-		if ok {
-			s.deleted, s.reads = true, 0
+	route(destroy, func(r *http.Request) (int, any) {
+		s := c.objects[r.PathValue("id")]
+		if s == nil || c.hidden {
+			return http.StatusNotFound, nil
 		}
-		return object{}, ok
+		s.deleted, s.reads = true, 0
+		return http.StatusNoContent, nil
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -79,12 +108,15 @@ func (c *cloud) serve(t *testing.T) (endpoint string) {
 
 func (c *cloud) read(id string) (object, bool) {
 	o, s := object{ID: id, State: "missing"}, c.objects[id]
-	if s != nil {
+	if s != nil && !c.hidden {
+		o.Name = s.name
 		switch s.reads++; {
-		case s.deleted && s.reads > 2:
-			delete(c.objects, id)
-		case s.deleted:
+		case s.deleted && s.reads <= 2:
 			o.State = "deleting"
+		case s.deleted && s.name == "protected":
+			o.State, o.Reason = "delete_failed", "deletion protection is on"
+		case s.deleted:
+			delete(c.objects, id)
 		case s.reads <= 2:
 		case s.name == "stuck" || s.reads <= 4 || time.Since(s.created) < c.startup:
 			o.State, o.Reason = "creating", "waiting for capacity"
@@ -104,3 +136,25 @@ func (c *cloud) look(f func()) {
 	defer c.mu.Unlock()
 	f()
 }
+
+// onCall is a fault in one call of one route.
+func onCall(route string, n int, f func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)) fault {
+	return func(called string, nth int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if called == route && nth == n {
+			f(w, r, serve)
+		} else {
+			serve(w, r)
+		}
+	}
+}
+
+// reset serves the request, and resets the connection in place of the reply.
+func reset(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+	serve(httptest.NewRecorder(), r)
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		_ = conn.(*net.TCPConn).SetLinger(0)
+		_ = conn.Close()
+	}
+}
+
+func hang(_ http.ResponseWriter, r *http.Request, _ http.HandlerFunc) { <-r.Context().Done() }

@@ -6,6 +6,8 @@ package main
 import (
 	"context"
 	"log"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -15,9 +17,14 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/wait/wait"
 )
 
 func main() {
+	// Every attempt of every wait shows under TF_LOG.
+	wait.SetDefaultObserver(func(e wait.Event) { log.Printf("[DEBUG] %v", e) })
+
 	opts := providerserver.ServeOpts{Address: "example.com/wait/example"}
 	if err := providerserver.Serve(context.Background(), func() provider.Provider { return exampleProvider{} }, opts); err != nil {
 		log.Fatal(err)
@@ -32,9 +39,9 @@ func (exampleProvider) Metadata(_ context.Context, _ provider.MetadataRequest, r
 
 func (exampleProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema.Attributes = map[string]schema.Attribute{
-		"endpoint":      schema.StringAttribute{Required: true},
-		"poll_interval": schema.StringAttribute{Optional: true, Description: "Default: 5s."},
-		"timeout":       schema.StringAttribute{Optional: true, Description: "Of each wait. Default: 20m."},
+		"endpoint":        schema.StringAttribute{Required: true},
+		"poll_interval":   schema.StringAttribute{Optional: true, Description: "Default: 5s."},
+		"request_timeout": schema.StringAttribute{Optional: true, Description: "Default: 10s."},
 	}
 }
 
@@ -54,7 +61,11 @@ func (exampleProvider) Configure(ctx context.Context, req provider.ConfigureRequ
 		}
 		return d
 	}
-	resp.ResourceData = newClient(attribute("endpoint", ""), duration("poll_interval", "5s"), duration("timeout", "20m"))
+	endpoint := strings.TrimSuffix(attribute("endpoint", ""), "/")
+	if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		resp.Diagnostics.AddAttributeError(path.Root("endpoint"), "Invalid endpoint", "Use an http or https URL that is known before the apply.")
+	}
+	resp.ResourceData = newClient(endpoint, duration("poll_interval", "5s"), duration("request_timeout", "10s"))
 }
 
 func (exampleProvider) Resources(context.Context) []func() resource.Resource {

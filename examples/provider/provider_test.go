@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,37 +34,45 @@ type workspace struct {
 	dir string
 }
 
-func newWorkspace(t *testing.T, c *cloud, timeout, resources string) workspace {
+func newWorkspace(t *testing.T, c *cloud, resources string) workspace {
 	w := workspace{t, t.TempDir()}
 	self, err := os.Executable()
 	require.NoError(t, err)
 	require.NoError(t, os.Symlink(self, w.path("terraform-provider-example")))
-	for name, text := range map[string]string{
-		"tofurc": fmt.Sprintf("provider_installation {\n dev_overrides { \"example.com/wait/example\" = %q }\n}", w.dir),
-		"main.tf": fmt.Sprintf(`
-			terraform {
-			  required_providers {
-			    example = { source = "example.com/wait/example" }
-			  }
-			}
-			provider "example" {
-			  endpoint      = %q
-			  poll_interval = "250ms"
-			  timeout       = %q
-			}
-			%s`, c.serve(t), timeout, resources),
-	} {
-		require.NoError(t, os.WriteFile(w.path(name), []byte(text), 0o600))
-	}
+	w.write("tofurc", fmt.Sprintf("provider_installation {\n dev_overrides { \"example.com/wait/example\" = %q }\n}", w.dir))
+	w.write("provider.tf", fmt.Sprintf(`
+		terraform {
+		  required_providers {
+		    example = { source = "example.com/wait/example" }
+		  }
+		}
+		provider "example" {
+		  endpoint        = %q
+		  poll_interval   = "250ms"
+		  request_timeout = "3s"
+		}`, c.serve(t)))
+	w.write("main.tf", resources)
 	t.Cleanup(func() { assert.NotContains(t, w.log(), "DATA RACE") })
 	return w
 }
 
-func resources(name string, count int, kinds ...string) (text string) {
+func (w workspace) write(name, text string) {
+	require.NoError(w, os.WriteFile(w.path(name), []byte(text), 0o600))
+}
+
+func resources(name, timeout string, count int, kinds ...string) (text string) {
 	for _, kind := range kinds {
-		text += fmt.Sprintf("resource \"example_%s\" \"it\" {\n count = %d\n name = %q\n}\n", kind, count, name)
+		text += fmt.Sprintf(`
+			resource "example_%s" %[2]q {
+			  count = %[3]d
+			  name  = %[2]q
+			  timeouts {
+			    create = %[4]q
+			    delete = %[4]q
+			  }
+			}`, kind, name, count, timeout)
 	}
-	return text
+	return text + "\n"
 }
 
 func (w workspace) path(name string) string { return filepath.Join(w.dir, name) }
@@ -97,87 +106,215 @@ func (w workspace) must(args ...string) string {
 	return out
 }
 
-func changing(verb string) []string {
-	return []string{verb, "-auto-approve", "-no-color", "-input=false", "-parallelism=50"}
+func changing(verb string, flags ...string) []string {
+	return append([]string{verb, "-auto-approve", "-no-color", "-input=false"}, flags...)
 }
 
-const both = "example_database.it[0] example_server.it[0]"
+// interruptWhen starts an apply, and interrupts it once the cloud meets a condition.
+func (w workspace) interruptWhen(c *cloud, condition func() bool) (finish func() string) {
+	cmd, done := w.start(changing("apply")...)
+	require.NoError(w, wait.For(w.Context(), wait.Policy{Interval: 10 * time.Millisecond, Timeout: 2 * time.Minute}, func(context.Context) (met bool, _ error) {
+		c.look(func() { met = condition() })
+		return met, nil
+	}))
+	require.NoError(w, cmd.Process.Signal(os.Interrupt))
+	kill := time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() })
+	return func() string {
+		defer kill.Stop()
+		out, err := done()
+		require.EqualError(w, err, "exit status 1", out)
+		return out
+	}
+}
+
+func both(name string) string {
+	return fmt.Sprintf("example_database.%s[0] example_server.%[1]s[0]", name)
+}
 
 func TestApplyAndDestroy(t *testing.T) {
-	c := &cloud{throttle: true}
-	w := newWorkspace(t, c, "2m", resources("fine", 1, "server", "database"))
+	c := &cloud{fault: func(_ string, n int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if n%7 == 1 {
+			w.WriteHeader(http.StatusTooManyRequests)
+		} else {
+			serve(w, r)
+		}
+	}}
+	w := newWorkspace(t, c, resources("fine", "2m", 1, "server", "database"))
 
 	assert.Contains(t, w.must(changing("apply")...), "2 added")
-	assert.Equal(t, both, w.must("state", "list"))
+	assert.Equal(t, both("fine"), w.must("state", "list"))
+	w.write("main.tf", resources("fine", "3m", 1, "server", "database"))
+	assert.Contains(t, w.must(changing("apply")...), "0 added, 2 changed, 0 destroyed")
 	assert.Contains(t, w.must(changing("destroy")...), "2 destroyed")
 
 	c.look(func() {
 		assert.Empty(t, c.objects)
-		assert.Equal(t, 2, c.created)
-		for _, reply := range []string{"missing", "creating", "available", "deleting", "throttled"} {
+		assert.Len(t, c.tokens, 2)
+		for _, reply := range []string{"missing", "creating", "available", "deleting"} {
 			assert.Positive(t, c.replies[reply], reply)
 		}
 	})
-	assert.Regexp(t, `database id\d: attempt \d+ at \S+: state creating, next in 50ms`, w.log())
-	assert.Regexp(t, `database id\d: attempt \d+ at \S+: next in 1s: GET /databases: 429`, w.log())
-	assert.Regexp(t, `example: attempt \d+ at \S+: state creating, next in 250ms`, w.log())
+	assert.Regexp(t, `database id\d: attempt \d+ at \S+: state creating, next in 50ms: waiting for capacity`, w.log())
+	assert.Regexp(t, `database id\d: attempt \d+ at \S+: next in 50ms: GET /databases: 429`, w.log())
+	assert.Regexp(t, `attempt \d+ at \S+: wanted available, state creating, next in 250ms`, w.log())
+}
+
+func TestImportAndDrift(t *testing.T) {
+	c := &cloud{}
+	w := newWorkspace(t, c, `resource "example_database" "it" { name = "orders" }`)
+	c.look(func() { c.objects["old"] = &stored{name: "orders", reads: 10} })
+
+	out, err := w.run("import", "-no-color", "example_database.it", "unknown")
+	require.Error(t, err)
+	assert.Contains(t, out, "Cannot import non-existent remote object")
+	w.must("import", "example_database.it", "old")
+	assert.Contains(t, w.must("plan", "-no-color"), "No changes")
+
+	c.look(func() { clear(c.objects) })
+	assert.Contains(t, w.must("plan", "-no-color"), "1 to add")
 }
 
 func TestDiagnosticsNameTheStateAndTheReason(t *testing.T) {
-	for name, c := range map[string]struct{ timeout, server, database string }{
+	for name, c := range map[string]struct{ timeout, verb, server, database string }{
 		"doomed": {
-			"2m",
-			`unexpected state 'failed', wanted target 'available' Reason: disk quota exceeded`,
-			`waiting for database id\d: unexpected state after \S+ \(\d+ attempts\): wanted available, last state failed Reason: disk quota exceeded`,
+			"2m", "apply",
+			`unexpected state 'failed', wanted target 'available': disk quota exceeded`,
+			`waiting for database id\d: unexpected state after \S+ \(\d+ attempts\): wanted available, last state failed: disk quota exceeded`,
 		},
 		"stuck": {
-			"3s",
-			`timeout while waiting for state to become 'available' \(last state: 'creating', timeout: 3s\) Reason: waiting for capacity`,
-			`waiting for database id\d: timed out after \S+ \(\d+ attempts.*\): wanted available, last state creating Reason: waiting for capacity`,
+			"4s", "apply",
+			`timeout while waiting for state to become 'available' \(last state: 'creating', timeout: \S+\): waiting for capacity`,
+			`waiting for database id\d: timed out after \S+ \(\d+ attempts.*\): wanted available, last state creating: waiting for capacity`,
+		},
+		"protected": {
+			"24h", "destroy",
+			`unexpected state 'delete_failed', wanted target '': deletion protection is on`,
+			`wanted absent, last state delete_failed: deletion protection is on`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorkspace(t, &cloud{}, c.timeout, resources(name, 1, "server", "database"))
+			w := newWorkspace(t, &cloud{}, resources(name, c.timeout, 1, "server", "database"))
+			if c.verb == "destroy" {
+				w.must(changing("apply")...)
+			}
 
-			out, err := w.run(changing("apply")...)
+			out, err := w.run(changing(c.verb)...)
 
 			require.Error(t, err, out)
 			assert.Regexp(t, c.server, out)
 			assert.Regexp(t, c.database, out)
-			assert.Equal(t, both, w.must("state", "list"))
+			assert.Equal(t, both(name), w.must("state", "list"))
 		})
 	}
 }
 
-func TestAnInterruptEndsTheApplyAndKeepsTheResources(t *testing.T) {
-	c := &cloud{}
-	w := newWorkspace(t, c, "24h", resources("stuck", 1, "server", "database"))
-	cmd, finish := w.start(changing("apply")...)
-	require.NoError(t, wait.For(t.Context(), wait.Policy{Timeout: 2 * time.Minute}, func(context.Context) (waiting bool, _ error) {
-		c.look(func() { waiting = c.created == 2 && c.objects["id1"].reads > 3 && c.objects["id2"].reads > 3 })
-		return waiting, nil
-	}))
+func TestAnOutageShowsInTheTimeout(t *testing.T) {
+	c := &cloud{fault: func(route string, n int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if route != create && n > 3 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			serve(w, r)
+		}
+	}}
+	out, err := newWorkspace(t, c, resources("fine", "5s", 1, "server", "database")).run(changing("apply")...)
 
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
-	interrupted := time.Now()
-	defer time.AfterFunc(20*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
-	out, err := finish()
+	require.Error(t, err, out)
+	assert.Regexp(t, `timeout while waiting for state to become 'available' \(last state: 'creating'.*GET /servers/id\d: 503`, out)
+	assert.Regexp(t, `wanted available, last state creating: waiting for capacity: last error: GET /databases: 503`, out)
+}
 
-	t.Logf("the apply ended %v after the interrupt", time.Since(interrupted).Round(time.Millisecond))
-	require.EqualError(t, err, "exit status 1", out)
-	assert.Regexp(t, `waiting for database id\d: context canceled after`, out)
-	assert.Equal(t, both, w.must("state", "list"))
+func TestOneBadCallFailsNoWait(t *testing.T) {
+	for name, f := range map[string]fault{
+		"a list is reset": onCall(list, 3, reset), "a list hangs": onCall(list, 3, hang), "a create's reply is lost": onCall(create, 3, reset),
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := &cloud{fault: f}
+			assert.Contains(t, newWorkspace(t, c, resources("fine", "2m", 10, "database")).must(changing("apply")...), "10 added")
+			c.look(func() { assert.Len(t, c.objects, 10) })
+		})
+	}
+}
+
+func TestABadIDFailsOnlyItsOwnWait(t *testing.T) {
+	w := newWorkspace(t, &cloud{}, resources("fine", "2m", 9, "database")+resources("garbled", "2m", 1, "database"))
+
+	out, err := w.run(changing("apply")...)
+
+	require.Error(t, err, out)
+	assert.Equal(t, 9, strings.Count(out, "Creation complete"), out)
+	assert.Contains(t, out, "400 Bad Request")
+}
+
+func TestRetryAfterIsObeyed(t *testing.T) {
+	for name, c := range map[string]struct {
+		status int
+		header func() string
+	}{
+		"seconds, on a 429": {http.StatusTooManyRequests, func() string { return "2" }},
+		"a date, on a 503":  {http.StatusServiceUnavailable, func() string { return time.Now().Add(3 * time.Second).UTC().Format(http.TimeFormat) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cloud := &cloud{fault: onCall(list, 2, func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
+				w.Header().Set("Retry-After", c.header())
+				w.WriteHeader(c.status)
+			})}
+			newWorkspace(t, cloud, resources("fine", "2m", 3, "database")).must(changing("apply")...)
+			cloud.look(func() { assert.GreaterOrEqual(t, cloud.calls[list][2].Sub(cloud.calls[list][1]), 2*time.Second) })
+		})
+	}
+}
+
+func TestAnInterruptLosesNothing(t *testing.T) {
+	t.Run("during the wait", func(t *testing.T) {
+		c := &cloud{}
+		w := newWorkspace(t, c, resources("stuck", "24h", 1, "server", "database"))
+		out := w.interruptWhen(c, func() bool { return len(c.objects) == 2 && c.objects["id1"].reads > 3 && c.objects["id2"].reads > 3 })()
+		assert.Regexp(t, `waiting for database id\d: context canceled after`, out)
+		assert.Equal(t, both("stuck"), w.must("state", "list"))
+	})
+	t.Run("during the create call", func(t *testing.T) {
+		reply := make(chan struct{})
+		c := &cloud{fault: func(_ string, _ int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+			serve(w, r) // into the buffer
+			<-reply
+		}}
+		w := newWorkspace(t, c, resources("stuck", "24h", 1, "server", "database"))
+		finish := w.interruptWhen(c, func() bool { return len(c.objects) == 2 })
+		time.AfterFunc(time.Second, func() { close(reply) })
+		finish()
+		assert.Equal(t, both("stuck"), w.must("state", "list"))
+	})
+	for _, refresh := range []string{"-refresh=true", "-refresh=false"} {
+		t.Run("before the object is visible, then destroy "+refresh, func(t *testing.T) {
+			c := &cloud{hidden: true}
+			w := newWorkspace(t, c, resources("fine", "24h", 1, "server", "database"))
+			w.interruptWhen(c, func() bool { return len(c.calls[read]) > 0 && len(c.calls[list]) > 0 })()
+
+			var before int
+			c.look(func() { before = c.replies["missing"] })
+			go func() {
+				_ = wait.For(t.Context(), wait.Policy{Interval: 10 * time.Millisecond}, func(context.Context) (shown bool, _ error) {
+					c.look(func() { c.hidden = c.replies["missing"] < before+6; shown = !c.hidden })
+					return shown, nil
+				})
+			}()
+			assert.Contains(t, w.must(changing("destroy", refresh)...), "2 destroyed")
+			c.look(func() { assert.Empty(t, c.objects) })
+		})
+	}
 }
 
 func TestBatchSavesStatusCalls(t *testing.T) {
-	statusCalls := func(kind string) (n int) {
+	statusCalls := func(kind string, parallelism int) (n int) {
 		c := &cloud{startup: 4 * time.Second}
-		assert.Contains(t, newWorkspace(t, c, "2m", resources("fine", 50, kind)).must(changing("apply")...), "50 added")
-		c.look(func() { n = c.calls["GET /{kind}/{id}"] + c.calls["GET /databases"] })
+		w := newWorkspace(t, c, resources("fine", "2m", 50, kind))
+		assert.Contains(t, w.must(changing("apply", fmt.Sprint("-parallelism=", parallelism))...), "50 added")
+		c.look(func() { n = len(c.calls[read]) + len(c.calls[list]) })
 		return n
 	}
-	separate, batched := statusCalls("server"), statusCalls("database")
+	separate, ten, fifty := statusCalls("server", 10), statusCalls("database", 10), statusCalls("database", 50)
 
-	t.Logf("%d status calls without Batch, %d with", separate, batched)
-	assert.GreaterOrEqual(t, separate, 10*batched)
+	t.Logf("%d status calls without Batch; with it, %d at a parallelism of 10 and %d at 50", separate, ten, fifty)
+	assert.GreaterOrEqual(t, separate, 5*ten)
+	assert.GreaterOrEqual(t, separate, 10*fifty)
 }

@@ -2,45 +2,55 @@ package main
 
 import (
 	"context"
-	"errors"
-	"net/http"
+	"encoding/json"
 	"net/url"
+	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
+)
 
-	"github.com/wait/wait"
+const (
+	defaultTimeout = 20 * time.Minute
+
+	// visibilityDelay is the longest that the cloud denies a new object.
+	visibilityDelay = 2 * time.Minute
+	// visibleByKey holds the end of that delay in the private state, until the
+	// object has been seen. Without it a 404 would be taken for "gone".
+	visibleByKey = "visible_by"
 )
 
 // A cloudResource is what the two resources have in common: all but the waits.
 type cloudResource struct {
 	kind                string
-	waitReady, waitGone waitFunc
+	waitReady, waitGone func(ctx context.Context, c *client, id string, deadline time.Time) error
 	client              *client
 }
 
-// A waitFunc returns the object as it last saw it, even with an error.
-type waitFunc func(ctx context.Context, c *client, id string) (object, error)
+var _ resource.ResourceWithImportState = (*cloudResource)(nil)
 
 type model struct {
-	ID   types.String `tfsdk:"id"`
-	Name types.String `tfsdk:"name"`
+	ID       types.String   `tfsdk:"id"`
+	Name     types.String   `tfsdk:"name"`
+	Timeouts timeouts.Value `tfsdk:"timeouts"`
 }
 
 func (r *cloudResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = req.ProviderTypeName + "_" + r.kind
 }
 
-func (*cloudResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+func (*cloudResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema.Attributes = map[string]schema.Attribute{
-		"id":   schema.StringAttribute{Computed: true},
+		"id":   schema.StringAttribute{Computed: true, PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()}},
 		"name": schema.StringAttribute{Required: true, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()}},
 	}
+	resp.Schema.Blocks = map[string]schema.Block{"timeouts": timeouts.Block(ctx, timeouts.Opts{Create: true, Read: true, Delete: true})}
 }
 
 func (r *cloudResource) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
@@ -49,63 +59,96 @@ func (r *cloudResource) Configure(_ context.Context, req resource.ConfigureReque
 
 func (r *cloudResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m model
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
+	deadline := deadlineOf(ctx, m.Timeouts.Create, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
-	ctx = withProgress(ctx)
-	o, err := r.client.call(ctx, http.MethodPost, "/"+r.kind+"s?name="+url.QueryEscape(m.Name.ValueString()))
-	if err == nil {
-		// Save the id before waiting, so that a failed wait cannot lose the object.
-		m.ID = types.StringValue(o.ID)
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
-		o, err = r.waitReady(ctx, r.client, o.ID)
+	id, err := r.client.create(ctx, r.kind, m.Name.ValueString(), deadline)
+	if r.failed(&resp.Diagnostics, "create", err) {
+		return
 	}
-	r.report(&resp.Diagnostics, "create", o, err)
+	// Save the id before waiting, so that a failed wait cannot lose the object.
+	m.ID = types.StringValue(id)
+	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	visibleBy, _ := json.Marshal(time.Now().Add(visibilityDelay))
+	if r.failed(&resp.Diagnostics, "create", r.waitReady(ctx, r.client, id, deadline)) {
+		resp.Diagnostics.Append(resp.Private.SetKey(ctx, visibleByKey, visibleBy)...)
+	}
 }
 
 func (r *cloudResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m model
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
+	deadline, visibleBy := deadlineOf(ctx, m.Timeouts.Read, &resp.Diagnostics), visibleByOf(ctx, req.Private.GetKey, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
-	o, err := r.client.call(withProgress(ctx), http.MethodGet, r.path(m))
-	if errors.Is(err, wait.ErrAbsent) {
+	o, err := r.client.get(ctx, objectPath(r.kind, m.ID.ValueString()), visibleBy, deadline)
+	switch {
+	case r.failed(&resp.Diagnostics, "read", err):
+	case o == nil:
 		resp.State.RemoveResource(ctx)
-		return
+	default:
+		m.Name = types.StringValue(o.Name)
+		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+		resp.Diagnostics.Append(resp.Private.SetKey(ctx, visibleByKey, nil)...)
 	}
-	r.report(&resp.Diagnostics, "read", o, err)
 }
 
-// Update has nothing to do: a new name replaces the object.
-func (*cloudResource) Update(context.Context, resource.UpdateRequest, *resource.UpdateResponse) {}
+// Update has only new timeouts to save: a new name replaces the object.
+func (*cloudResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	resp.State.Raw = req.Plan.Raw
+}
 
 func (r *cloudResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m model
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
-		return
+	resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
+	deadline, visibleBy := deadlineOf(ctx, m.Timeouts.Delete, &resp.Diagnostics), visibleByOf(ctx, req.Private.GetKey, &resp.Diagnostics)
+	if !resp.Diagnostics.HasError() {
+		r.failed(&resp.Diagnostics, "delete", r.delete(ctx, m.ID.ValueString(), visibleBy, deadline))
 	}
-	ctx = withProgress(ctx)
-	o, err := r.client.call(ctx, http.MethodDelete, r.path(m))
-	if err == nil || errors.Is(err, wait.ErrAbsent) {
-		o, err = r.waitGone(ctx, r.client, m.ID.ValueString())
-	}
-	r.report(&resp.Diagnostics, "delete", o, err)
 }
 
-func (r *cloudResource) path(m model) string { return "/" + r.kind + "s/" + m.ID.ValueString() }
-
-func (r *cloudResource) report(diags *diag.Diagnostics, verb string, last object, err error) {
-	if err == nil {
-		return
+func (r *cloudResource) delete(ctx context.Context, id string, visibleBy, deadline time.Time) error {
+	if time.Now().Before(visibleBy) {
+		if _, err := r.client.get(ctx, objectPath(r.kind, id), visibleBy, deadline); err != nil {
+			return err
+		}
 	}
-	detail := err.Error()
-	if last.Reason != "" {
-		detail += "\nReason: " + last.Reason
+	if err := r.client.delete(ctx, objectPath(r.kind, id), deadline); err != nil {
+		return err
 	}
-	diags.AddError("Cannot "+verb+" "+r.kind, detail)
+	return r.waitGone(ctx, r.client, id, deadline)
 }
 
-// withProgress sends each attempt of each wait under ctx to the log.
-func withProgress(ctx context.Context) context.Context {
-	return wait.WithObserver(ctx, func(e wait.Event) { tflog.Info(ctx, e.String()) })
+func (*cloudResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	resource.ImportStatePassthroughID(ctx, path.Root("id"), req, resp)
+}
+
+func (r *cloudResource) failed(diags *diag.Diagnostics, verb string, err error) bool {
+	if err != nil {
+		diags.AddError("Cannot "+verb+" "+r.kind, err.Error())
+	}
+	return err != nil
+}
+
+func objectPath(kind, id string) string { return "/" + kind + "s/" + url.PathEscape(id) }
+
+// deadlineOf returns the end of an operation's timeout, which all its waits share.
+func deadlineOf(ctx context.Context, timeout func(context.Context, time.Duration) (time.Duration, diag.Diagnostics), diags *diag.Diagnostics) time.Time {
+	d, problems := timeout(ctx, defaultTimeout)
+	diags.Append(problems...)
+	return time.Now().Add(d)
+}
+
+// visibleByOf returns the time under visibleByKey, or the zero time.
+func visibleByOf(ctx context.Context, private func(context.Context, string) ([]byte, diag.Diagnostics), diags *diag.Diagnostics) (t time.Time) {
+	value, problems := private(ctx, visibleByKey)
+	if diags.Append(problems...); value != nil {
+		if err := json.Unmarshal(value, &t); err != nil {
+			diags.AddError("Invalid private state", visibleByKey+": "+err.Error())
+		}
+	}
+	return t
 }

@@ -2,43 +2,51 @@ package main
 
 import (
 	"context"
-	"errors"
-	"net/http"
+	"fmt"
 	"sync/atomic"
+	"time"
 
 	// This import is all that changed from the SDK's helper/retry.
 	retry "github.com/wait/wait"
 )
 
-func waitServerReady(ctx context.Context, c *client, id string) (object, error) {
-	return waitServer(ctx, c, id, []string{"creating"}, []string{"available"})
+func waitServerReady(ctx context.Context, c *client, id string, deadline time.Time) error {
+	return waitServer(ctx, c, id, deadline, []string{"creating"}, []string{"available"})
 }
 
-func waitServerGone(ctx context.Context, c *client, id string) (object, error) {
-	return waitServer(ctx, c, id, nil, nil)
+// A deleted server may show its old state for a while. Any other, such as
+// "delete_failed", ends the wait.
+func waitServerGone(ctx context.Context, c *client, id string, deadline time.Time) error {
+	return waitServer(ctx, c, id, deadline, []string{"deleting", "creating", "available", "failed"}, nil)
 }
 
-func waitServer(ctx context.Context, c *client, id string, pending, target []string) (object, error) {
+func waitServer(ctx context.Context, c *client, id string, deadline time.Time, pending, target []string) error {
 	// A timeout returns no result, and a refresh may outlive the wait.
 	var last atomic.Pointer[object]
 	last.Store(&object{})
 
 	conf := &retry.StateChangeConf{
-		Pending:      pending,
-		Target:       target,
-		Timeout:      c.timeout,
-		PollInterval: c.interval,
+		Pending:        pending,
+		Target:         target,
+		Timeout:        remaining(deadline),
+		PollInterval:   c.interval,
+		NotFoundChecks: int(visibilityDelay/c.interval) + 1,
 		Refresh: func() (any, string, error) {
-			server, err := c.call(ctx, http.MethodGet, "/servers/"+id)
-			if _, gone := errors.AsType[*retry.NotFoundError](err); gone {
+			// get retries until the same deadline, so its error reaches the TimeoutError.
+			server, err := c.get(ctx, objectPath("server", id), time.Time{}, deadline)
+			switch {
+			case err != nil:
+				return nil, last.Load().State, err
+			case server == nil:
 				return nil, "", nil
-			} else if err != nil {
-				return nil, "", err
 			}
-			last.Store(&server)
+			last.Store(server)
 			return server, server.State, nil
 		},
 	}
 	_, err := conf.WaitForStateContext(ctx)
-	return *last.Load(), err
+	if reason := last.Load().Reason; err != nil && reason != "" {
+		return fmt.Errorf("%w: %s", err, reason)
+	}
+	return err
 }
