@@ -1,0 +1,431 @@
+package ctrlwait_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/wait/wait"
+	"github.com/wait/wait/ctrlwait"
+)
+
+// The clients that the scenarios compare.
+const (
+	plain    = "plain"
+	upstream = "upstream" // with EnableReadYourWritesConsistency
+	ours     = "ctrlwait"
+)
+
+const (
+	valueLabel  = "value"
+	activeLabel = "active" // the cache has only the ConfigMaps with this label
+	finalizer   = "example.com/hold"
+)
+
+// A scenario is a fault, and the writes that a Widget should cost under it.
+type scenario struct {
+	name     string
+	compared bool // it is run with the other clients too
+	behaviour
+	run    func(*trial) // ends by ending the fault
+	writes map[string]int
+}
+
+// A behaviour is a way for the reconciler to do its work.
+type behaviour struct {
+	readAs     string // "metadata" or "unstructured"; it writes typed objects
+	apply      bool   // update by Apply, not Patch
+	noOp       bool   // patch every child once more, to no effect
+	finalizers bool   // children have one
+	finalize   bool   // and it removes that from those that are terminating
+	release    bool   // in place of deleting a child, patch it out of the cache
+	invisible  bool   // children lack the label that the cache selects
+}
+
+// A trial is one scenario with one client, one worker and no watch of the
+// children, so that nothing but the client brings a waiting request back.
+type trial struct {
+	*cluster
+	behaviour
+	kind   string
+	client client.Client
+	web    *Widget
+
+	settled sync.Map // UID to the generation at which a reconcile last found nothing to do
+	noOpped sync.Map
+	heldUp  bool
+}
+
+func (tr *trial) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	var w Widget
+	if err := tr.client.Get(ctx, req.NamespacedName, &w); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	tr.settled.Delete(w.UID)
+	all, err := tr.list(ctx, &w)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	var writes []func() error
+	live := 0
+	for _, seen := range all {
+		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: seen.GetName(), UID: seen.GetUID()}}
+		patch := func(metadata string) {
+			writes = append(writes, func() error {
+				return tr.client.Patch(ctx, child, client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`)))
+			})
+		}
+		if seen.GetDeletionTimestamp() != nil {
+			if tr.finalize {
+				patch(`{"finalizers":null}`)
+			}
+			continue
+		}
+		live++
+		switch stale := seen.GetLabels()[valueLabel] != w.Spec.Value; {
+		case live > w.Spec.Children && tr.release:
+			patch(`{"labels":{"` + activeLabel + `":null}}`)
+		case live > w.Spec.Children:
+			writes = append(writes, func() error { return tr.client.Delete(ctx, child) })
+		case stale && tr.apply:
+			config := corev1ac.ConfigMap(child.Name, child.Namespace).WithLabels(map[string]string{valueLabel: w.Spec.Value})
+			writes = append(writes, func() error { return tr.client.Apply(ctx, config, client.FieldOwner("test"), client.ForceOwnership) })
+		case stale:
+			patch(`{"labels":{"` + valueLabel + `":"` + w.Spec.Value + `"}}`)
+		case tr.noOp:
+			if _, done := tr.noOpped.LoadOrStore(child.UID, true); !done {
+				patch(`{}`)
+			}
+		}
+	}
+	for range w.Spec.Children - live {
+		writes = append(writes, func() error { return tr.client.Create(ctx, tr.newChild(&w)) })
+	}
+	for _, write := range writes {
+		if err := write(); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	if len(writes) == 0 {
+		tr.settled.Store(w.UID, w.Generation)
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{RequeueAfter: 100 * ms}, nil
+}
+
+func (tr *trial) list(ctx context.Context, w *Widget) (children []client.Object, err error) {
+	list := map[string]client.ObjectList{
+		"": &corev1.ConfigMapList{}, "metadata": &metav1.PartialObjectMetadataList{}, "unstructured": &unstructured.UnstructuredList{},
+	}[tr.readAs]
+	list.GetObjectKind().SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMapList"))
+	if err := tr.client.List(ctx, list, client.InNamespace(w.Namespace), client.MatchingLabels{ownerLabel: string(w.UID)}); err != nil {
+		return nil, err
+	}
+	err = meta.EachListItem(list, func(o runtime.Object) error { children = append(children, o.(client.Object)); return nil })
+	slices.SortFunc(children, func(a, b client.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return children, err
+}
+
+func (tr *trial) newChild(w *Widget) *corev1.ConfigMap {
+	child := newChild(w)
+	if child.Labels[valueLabel] = w.Spec.Value; !tr.invisible {
+		child.Labels[activeLabel] = "true"
+	}
+	if tr.finalizers {
+		child.Finalizers = []string{finalizer}
+	}
+	return child
+}
+
+func startTrial(t *testing.T, kind string, b behaviour) *trial {
+	tr := &trial{cluster: newCluster(t), behaviour: b, kind: kind}
+	tr.start(func(o *ctrl.Options) {
+		o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{activeLabel: "true"})}}
+		o.Client.Cache = &client.CacheOptions{Unstructured: true, EnableReadYourWritesConsistency: new(kind == upstream)}
+	}, func(mgr ctrl.Manager) error {
+		var r reconcile.Reconciler = tr
+		if tr.client = mgr.GetClient(); kind == ours {
+			tr.client, r = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader()), ctrlwait.Reconciler(tr)
+		}
+		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(r)
+	})
+	tr.web = tr.create("web", WidgetSpec{})
+	tr.settle()
+	return tr
+}
+
+func (tr *trial) isSettled(w *Widget) bool {
+	generation, _ := tr.settled.Load(w.UID)
+	return generation == w.Generation
+}
+
+func (tr *trial) settle() {
+	tr.until("the Widget to settle", func() bool { return tr.isSettled(tr.web) })
+}
+
+func (tr *trial) scale(children int) { tr.patch(tr.web, `{"spec":{"children":%d}}`, children) }
+
+// grow gives the Widget its children before the fault, and does not count them.
+func (tr *trial) grow(children int) {
+	tr.scale(children)
+	tr.settle()
+	tr.with(func() { clear(tr.writes) })
+}
+
+func (tr *trial) untilWritten(method string, n int) {
+	tr.until(method, func() bool { return tr.written(method) >= n })
+}
+
+// patience is how long the trial waits for what should happen at once. It is
+// short for the controls, which are expected to run out of it.
+func (tr *trial) patience() time.Duration {
+	if tr.kind == ours {
+		return time.Minute
+	}
+	return 3 * time.Second
+}
+
+// endure keeps the Widget busy for a second, and notes whether another gets its turn.
+func (tr *trial) endure() {
+	tr.pokeFor(time.Second, tr.web)
+	other := tr.create("other", WidgetSpec{})
+	tr.heldUp = !tr.within(tr.patience(), func() bool { return tr.isSettled(other) })
+}
+
+// stalled makes a change while the watch is stalled, and endures that.
+func (tr *trial) stalled(change func()) {
+	tr.stall()
+	change()
+	tr.endure()
+	tr.resume()
+}
+
+// failCreate makes the first of three creates fail, while the watch is stalled.
+func (tr *trial) failCreate(fault func(send func() (*http.Response, error)) (*http.Response, error)) {
+	tr.with(func() { tr.onWrite = fault })
+	tr.stalled(func() { tr.scale(3) })
+}
+
+func discard(resp *http.Response, err error) {
+	if err == nil {
+		_ = resp.Body.Close()
+	}
+}
+
+func (tr *trial) deleteUnseenChild() {
+	tr.stall()
+	tr.scale(3)
+	tr.untilWritten(http.MethodPost, 3)
+	require.NoError(tr, tr.admin.Delete(tr.Context(), &tr.children(tr.web)[0]))
+	tr.endure()
+}
+
+func scaleUp(tr *trial)   { tr.stalled(func() { tr.scale(3) }) }
+func scaleDown(tr *trial) { tr.grow(3); tr.stalled(func() { tr.scale(1) }) }
+func changeValue(tr *trial) {
+	tr.grow(3)
+	tr.stalled(func() { tr.patch(tr.web, `{"spec":{"value":"new"}}`) })
+}
+
+type writes = map[string]int
+
+const post, patch, del = http.MethodPost, http.MethodPatch, http.MethodDelete
+
+var scenarios = []scenario{
+	{"the cache lags by 500ms", true, behaviour{}, func(tr *trial) {
+		tr.with(func() { tr.lag = 500 * ms })
+		tr.scale(3)
+		tr.endure()
+		tr.resume()
+	}, writes{post: 3}},
+	{"the watch stalls", true, behaviour{}, scaleUp, writes{post: 3}},
+	{"a create's reply is lost", true, behaviour{}, func(tr *trial) {
+		tr.failCreate(func(send func() (*http.Response, error)) (*http.Response, error) {
+			discard(send()) //nolint:bodyclose // discard closes it
+			return nil, io.ErrUnexpectedEOF
+		})
+	}, writes{post: 3}},
+	{"a create gets a 500", true, behaviour{}, func(tr *trial) {
+		tr.failCreate(func(func() (*http.Response, error)) (*http.Response, error) {
+			return reply(http.StatusInternalServerError), nil
+		})
+	}, writes{post: 3}},
+	{"a create times out and lands later", true, behaviour{}, func(tr *trial) {
+		late := make(chan func() (*http.Response, error), 1)
+		tr.failCreate(func(send func() (*http.Response, error)) (*http.Response, error) {
+			late <- send
+			return reply(http.StatusGatewayTimeout), nil
+		})
+		discard((<-late)()) //nolint:bodyclose // discard closes it
+		tr.poke(tr.web)
+	}, writes{post: 3}},
+	{"deleted children have a finalizer", true, behaviour{finalizers: true}, func(tr *trial) {
+		scaleDown(tr)
+		tr.scale(5)
+	}, writes{del: 2, post: 4}},
+	{"a stranger's event comes between", true, behaviour{}, func(tr *trial) {
+		tr.grow(1)
+		tr.with(func() { tr.lag = 600 * ms })
+		tr.poke(&tr.children(tr.web)[0])
+		time.Sleep(400 * ms)
+		tr.patch(tr.web, `{"spec":{"value":"new"}}`)
+		tr.endure()
+		tr.resume()
+	}, writes{patch: 1}},
+	{"a patch changes nothing", true, behaviour{noOp: true}, func(tr *trial) { tr.scale(3); tr.endure() }, writes{post: 3, patch: 3}},
+	{"a child is deleted before the cache shows it", true, behaviour{}, func(tr *trial) { tr.deleteUnseenChild(); tr.resume() }, writes{post: 4}},
+	{"the same, across a relist", true, behaviour{}, func(tr *trial) { tr.deleteUnseenChild(); tr.relist() }, writes{post: 4}},
+	{"a child is patched out of a filtered cache", true, behaviour{release: true}, scaleDown, writes{patch: 2}},
+	{"the last finalizer is removed", true, behaviour{finalizers: true, finalize: true}, func(tr *trial) {
+		tr.grow(1)
+		tr.with(func() { tr.lag = 500 * ms })
+		tr.scale(0)
+		tr.untilWritten(patch, 1)
+		tr.stalled(func() {})
+	}, writes{del: 1, patch: 1}},
+	{"typed writes are read as metadata", true, behaviour{readAs: "metadata"}, scaleUp, writes{post: 3}},
+	{"typed writes are read as unstructured", false, behaviour{readAs: "unstructured"}, changeValue, writes{patch: 3}},
+	{"children are applied", false, behaviour{apply: true}, changeValue, writes{patch: 3}},
+	{"the owner is recreated under its name", false, behaviour{}, func(tr *trial) {
+		tr.stalled(func() {
+			tr.scale(3)
+			tr.untilWritten(post, 3)
+			require.NoError(tr, tr.admin.Delete(tr.Context(), tr.web))
+			tr.web = tr.create("web", WidgetSpec{Children: 2})
+			tr.untilWritten(post, 5) // the old owner's writes do not hold up the new one
+		})
+	}, writes{post: 5}},
+}
+
+// TestScenarios prints the table of docs/expectations.md.
+func TestScenarios(t *testing.T) {
+	var table strings.Builder
+	duplicates := map[string]int{}
+	for _, s := range scenarios {
+		fmt.Fprintf(&table, "\n| %s |", s.name)
+		for _, kind := range []string{plain, upstream, ours} {
+			if kind != ours && !s.compared {
+				table.WriteString(" |")
+				continue
+			}
+			t.Run(s.name+"/"+kind, func(t *testing.T) {
+				tr := startTrial(t, kind, s.behaviour)
+				s.run(tr)
+				ended := time.Now()
+				converged := tr.within(tr.patience(), func() bool { return tr.isSettled(tr.web) })
+				took := time.Since(ended)
+				tr.pokeFor(300*ms, tr.web)
+
+				extra := 0
+				for _, method := range []string{post, patch, del} {
+					extra += max(tr.written(method)-s.writes[method], 0)
+				}
+				duplicates[kind] += extra
+				fmt.Fprintf(&table, " %s |", describe(extra, tr.heldUp, converged, took))
+				if kind == ours {
+					tr.with(func() { assert.Equal(t, s.writes, tr.writes) })
+					assert.False(t, tr.heldUp)
+					assert.True(t, converged)
+				}
+			})
+		}
+	}
+	t.Log(table.String())
+	assert.Positive(t, duplicates[plain], "the control shows that the faults bite")
+}
+
+func describe(extra int, heldUp, converged bool, took time.Duration) string {
+	var parts []string
+	if extra > 0 {
+		parts = append(parts, fmt.Sprint(extra, " extra"))
+	}
+	if heldUp {
+		parts = append(parts, "blocks")
+	}
+	if !converged {
+		return strings.Join(append(parts, "stuck"), ", ")
+	}
+	return strings.Join(append(parts, fmt.Sprintf("%.1fs", took.Seconds())), ", ")
+}
+
+func TestAWriteThatTheCacheCanNeverShowReachesTheLog(t *testing.T) {
+	t.Parallel()
+	tr := startTrial(t, ours, behaviour{invisible: true})
+	tr.scale(1)
+	tr.untilWritten(post, 1)
+	tr.endure()
+
+	want := "the cache does not show the write to ConfigMap " + tr.namespace + "/" + tr.children(tr.web)[0].Name + " after 3"
+	require.True(t, tr.within(2*time.Minute, func() (logged bool) {
+		tr.with(func() { logged = strings.Contains(tr.log.String(), want) })
+		return logged
+	}))
+	tr.pokeFor(time.Second, tr.web)
+	tr.with(func() {
+		assert.Contains(t, tr.log.String(), "its watch may be stalled, or the cache may filter the object out")
+	})
+	assert.False(t, tr.heldUp)
+	assert.Equal(t, 1, tr.written(post))
+}
+
+// A countingLimiter counts the times that a request's backoff is reset.
+type countingLimiter struct {
+	rateLimiter
+	resets atomic.Int32
+}
+
+func (l *countingLimiter) Forget(req reconcile.Request) {
+	l.resets.Add(1)
+	l.rateLimiter.Forget(req)
+}
+
+func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.lag = 50 * ms
+	limiter := &countingLimiter{rateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 5 * ms, Factor: 2})}
+	var waits atomic.Int32
+	c.start(nil, func(mgr ctrl.Manager) error {
+		cached := ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
+		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).WithOptions(controller.Options{RateLimiter: limiter}).
+			Complete(ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+				if err := cached.List(ctx, &corev1.ConfigMapList{}); err != nil {
+					waits.Add(1)
+					return ctrl.Result{}, err
+				}
+				child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, GenerateName: "try-"}}
+				return ctrl.Result{}, errors.Join(cached.Create(ctx, child), errBoom)
+			})))
+	})
+	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(c.create("web", WidgetSpec{}))}
+
+	c.until("the backoff to grow", func() bool { return limiter.NumRequeues(req) >= 9 })
+
+	assert.Positive(t, waits.Load())
+	assert.Zero(t, limiter.resets.Load())
+}
