@@ -2,52 +2,45 @@ package main
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 )
 
+type database struct{ State string }
+
 // A cloud holds the slow external resources. Put your provider's client here.
+// Create and Delete must be safe to repeat, and List leaves out unknown ids.
+// Mark each error wait.Throttled, RetryAfter, Transient or Permanent.
 type cloud interface {
-	// Ensure creates the database if there is none, and returns its state.
-	Ensure(ctx context.Context, id string) (state string, err error)
-	List(ctx context.Context) (ids []string, err error)
+	Create(ctx context.Context, id string) error
 	Delete(ctx context.Context, id string) error
+	List(ctx context.Context, ids []string) (map[string]database, error)
 }
 
 // A memoryCloud stands in for a real one. Its databases take a while to start.
 type memoryCloud struct {
 	startup time.Duration
-	mu      sync.Mutex
-	created map[string]time.Time
+	created sync.Map // id to time.Time
 }
 
-func newMemoryCloud(startup time.Duration) *memoryCloud {
-	return &memoryCloud{startup: startup, created: map[string]time.Time{}}
-}
-
-func (c *memoryCloud) Ensure(_ context.Context, id string) (string, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, ok := c.created[id]; !ok {
-		c.created[id] = time.Now()
-	}
-	if time.Since(c.created[id]) < c.startup {
-		return "creating", nil
-	}
-	return "available", nil
-}
-
-func (c *memoryCloud) List(context.Context) ([]string, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Keys(c.created)), nil
+func (c *memoryCloud) Create(_ context.Context, id string) error {
+	c.created.LoadOrStore(id, time.Now())
+	return nil
 }
 
 func (c *memoryCloud) Delete(_ context.Context, id string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.created, id)
+	c.created.Delete(id)
 	return nil
+}
+
+func (c *memoryCloud) List(_ context.Context, ids []string) (map[string]database, error) {
+	found := map[string]database{}
+	for _, id := range ids {
+		if at, ok := c.created.Load(id); ok && time.Since(at.(time.Time)) < c.startup {
+			found[id] = database{"creating"}
+		} else if ok {
+			found[id] = database{"available"}
+		}
+	}
+	return found, nil
 }

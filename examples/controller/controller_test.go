@@ -1,241 +1,185 @@
 package main
 
 import (
-	"bytes"
-	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
+	"regexp"
 	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/wait/wait"
 )
 
-var laggingChildren = map[string]time.Duration{"configmaps": 200 * ms}
+func TestTheProgramRunsFromAKubeconfig(t *testing.T) {
+	w, metrics := newWorld(t), freeAddress(t)
+	cmd := w.run("-metrics", metrics, "-startup", "1s")
 
-func (w *world) scale(fleet *Fleet, children int) {
-	patch := fmt.Appendf(nil, `{"spec":{"children":%d}}`, children)
-	require.NoError(w, admin.Patch(w.Context(), fleet, client.RawPatch(types.MergePatchType, patch)))
-}
+	w.untilStatus(w.create("demo", 5), 5, "Available")
 
-func TestALaggingCacheCausesNoDuplicates(t *testing.T) {
-	w := newWorld(t, 300*ms)
-	w.eventDelay = laggingChildren
-	r := w.start(nil)
-
-	fleet := w.create("web", 5)
-	w.untilStatus(fleet, 5, "Ready")
-	w.scale(fleet, 2)
-	w.untilStatus(fleet, 2, "Ready")
-	w.untilQuiet(r)
-
-	assert.EqualValues(t, 5, w.creates.Load())
-	assert.Len(t, w.children(fleet), 2)
-	assert.Zero(t, r.expected.Len())
-}
-
-// The control for the test above.
-func TestWithoutExpectationsThereAreDuplicates(t *testing.T) {
-	w := newWorld(t, 300*ms)
-	w.eventDelay = laggingChildren
-	w.start(func(r *replica) {
-		r.onReconcile = func(key client.ObjectKey) { r.expected.Forget(wait.Owner{Key: key.String()}) }
-	})
-
-	w.create("web", 5)
-
-	w.until("a duplicate", func() bool { return w.creates.Load() > 5 })
-	time.Sleep(100 * ms)
-	t.Logf("%d children created so far, 5 wanted", w.creates.Load())
-}
-
-func TestManyOwners(t *testing.T) {
-	w := newWorld(t, 0)
-	w.eventDelay = laggingChildren
-	r := w.start(nil)
-
-	var fleets []*Fleet
-	for i := range 200 {
-		fleets = append(fleets, w.create("web"+strconv.Itoa(i), 5))
-	}
-	for _, fleet := range fleets {
-		w.untilStatus(fleet, 5, "Ready")
-	}
-	w.untilQuiet(r)
-
-	assert.EqualValues(t, 1000, w.creates.Load())
-	assert.Zero(t, r.expected.Len())
-}
-
-func TestARecreatedOwnerStartsClean(t *testing.T) {
-	w := newWorld(t, 0)
-	w.dropChildren.Store(1)
-	var hold sync.Mutex
-	r := w.start(func(r *replica) {
-		r.onReconcile = func(client.ObjectKey) { hold.Lock(); defer hold.Unlock() }
-	})
-	old := w.create("web", 5)
-	w.untilStatus(old, 0, "Ready")
-	w.untilQuiet(r)
-	require.Equal(t, []string{created}, r.expected.Outstanding(wait.Owner{Key: w.namespace + "/web", UID: string(old.UID)}))
-
-	// Hold the controller back, so that it never sees the name unused.
-	hold.Lock()
-	release := sync.OnceFunc(hold.Unlock)
-	defer release()
-	require.NoError(t, admin.Delete(t.Context(), old))
-	fleet := w.create("web", 5)
-	w.until("the cache to show the new owner", func() bool {
-		var cached Fleet
-		return r.Client.Get(t.Context(), client.ObjectKeyFromObject(fleet), &cached) == nil && cached.UID == fleet.UID
-	})
-	release()
-
-	w.untilStatus(fleet, 5, "Ready")
-	assert.EqualValues(t, 10, w.creates.Load())
-}
-
-func TestADroppedEventCausesNoDuplicate(t *testing.T) {
-	w := newWorld(t, 0)
-	w.dropChildren.Store(1)
-	r := w.start(func(r *replica) { r.expected.TTL = 2 * time.Second })
-
-	fleet := w.create("web", 5)
-	w.untilStatus(fleet, 5, "Ready")
-	w.untilQuiet(r)
-	assert.EqualValues(t, 5, w.creates.Load())
-	cached, err := childNames(t.Context(), r.Client, fleet)
-	require.NoError(t, err)
-	assert.Len(t, cached, 4, "the cache never learns of the child")
-
-	w.scale(fleet, 7)
-	w.untilStatus(fleet, 7, "Ready")
-	w.untilQuiet(r)
-	assert.EqualValues(t, 7, w.creates.Load())
-}
-
-// follows reports whether a controller that knew of old could have decided on s.
-// A checkpoint that changes without a further attempt was made from an older one.
-func follows(s, old FleetStatus) bool {
-	attempts := func(s FleetStatus) (n int) {
-		if s.Database == "Ready" {
-			return math.MaxInt
-		}
-		if fields := strings.Split(s.Checkpoint, "."); len(fields) > 5 {
-			n, _ = strconv.Atoi(fields[5])
-		}
-		return n
-	}
-	return s.Children >= old.Children && (s.Checkpoint == old.Checkpoint || attempts(s) > attempts(old))
-}
-
-// watchStatuses follows a Fleet from creation to deletion, while its events lag
-// and its status writes fail. It returns the steps backwards that a watcher saw.
-func watchStatuses(t *testing.T, configure func(*replica)) (backwards []string) {
-	w := newWorld(t, 3*time.Second)
-	w.eventDelay = map[string]time.Duration{"fleets": 500 * ms, "configmaps": 200 * ms}
-	var writes, finalWrites atomic.Int32
-	var r *replica
-	started := make(chan struct{})
-	w.statusFault = func() (fail, lands bool) {
-		<-started
-		if slices.ContainsFunc(r.attempts(), func(e wait.Event) bool { return e.Final }) {
-			return finalWrites.Add(1) <= 4, false
-		}
-		n := writes.Add(1)
-		return n%4 > 1, n%4 == 3
-	}
-	fromCache := &metav1.ListOptions{ResourceVersion: "0"}
-	watch, err := admin.Watch(t.Context(), &FleetList{}, &client.ListOptions{Namespace: w.namespace, Raw: fromCache})
-	require.NoError(t, err)
-	defer watch.Stop()
-	r = w.start(configure)
-	close(started)
-
-	fleet := w.create("web", 3)
-	w.untilStatus(fleet, 3, "Ready")
-	w.untilQuiet(r)
-	require.NoError(t, admin.Delete(t.Context(), fleet))
-
-	var last FleetStatus
-	for e := range watch.ResultChan() {
-		require.IsType(t, fleet, e.Object, "%+v", e.Object)
-		status := e.Object.(*Fleet).Status
-		if !follows(status, last) {
-			backwards = append(backwards, fmt.Sprintf("%+v came after %+v", status, last))
-		}
-		if last = status; e.Type == "DELETED" {
-			break
-		}
-	}
-	assert.Equal(t, FleetStatus{Children: 3, Database: "Ready", Checkpoint: "v1.done"}, last)
-	assert.Greater(t, w.statusFailures.Load(), int32(4))
-
-	w.until("the sweeper to delete the database", func() bool {
-		ids, err := w.cloud.List(t.Context())
-		return err == nil && len(ids) == 0
-	})
-	assert.Zero(t, r.statuses.Len())
-	return backwards
-}
-
-func TestStatusNeverGoesBackwards(t *testing.T) {
-	assert.Empty(t, watchStatuses(t, nil))
-}
-
-// The control for the test above.
-func TestWithoutExpectedStatusItDoes(t *testing.T) {
-	backwards := watchStatuses(t, func(r *replica) {
-		r.onReconcile = func(key client.ObjectKey) { r.statuses.Forget(wait.Owner{Key: key.String()}) }
-	})
-	t.Logf("%d steps backwards", len(backwards))
-	assert.NotEmpty(t, backwards)
+	assert.Contains(t, get(t, "http://"+metrics+"/metrics"), `wait_attempts_total{failed="false",name="database"}`)
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	assert.NoError(t, cmd.Wait())
 }
 
 func TestANewLeaderKeepsTheDeadline(t *testing.T) {
-	const timeout, interval = 10 * time.Second, 500 * ms
-	w := newWorld(t, time.Hour)
-	configure := func(r *replica) { r.policy.Timeout, r.policy.Interval = timeout, interval }
-	startOf := func(f *Fleet) string { return strings.Split(f.Status.Checkpoint, ".")[2] }
-
-	leader := w.start(configure)
-	fleet := w.create("web", 1)
+	const timeout, lease = 25 * time.Second, 15 * time.Second
+	w := newWorld(t)
+	args := []string{"-metrics", "0", "-startup", "1h", "-timeout", timeout.String(), "-leader-election-namespace", w.namespace}
+	leader, fleet := w.run(args...), w.create("web", 1)
 	w.untilStatus(fleet, 1, "Waiting")
-	start := startOf(fleet)
-	follower := w.start(configure)
-	w.until("some attempts", func() bool { return len(leader.attempts()) >= 4 })
-	require.Zero(t, follower.reconciles.Load())
+	since := fleet.Status.WaitingSince
+	w.run(args...)
 
-	leader.stop()
-	w.untilStatus(fleet, 1, "Failed")
-	w.untilQuiet(follower)
+	require.NoError(t, leader.Process.Kill()) // so it does not give up its lease
+	message := w.untilStatus(fleet, 1, "Failed").Message
 
-	assert.Equal(t, start, startOf(fleet))
-	assert.Regexp(t, `^waiting for database: timed out after 1\d.*: wanted available, last state creating$`, fleet.Status.Message)
-	resumed := follower.attempts()[0]
-	assert.GreaterOrEqual(t, resumed.Attempt, 4)
-	assert.GreaterOrEqual(t, resumed.Elapsed, 3*interval)
-	// Each attempt takes one reconcile, and saving its checkpoint another.
-	reconciles := leader.reconciles.Load() + follower.reconciles.Load()
-	t.Logf("%d attempts, %d reconciles", len(leader.attempts())+len(follower.attempts()), reconciles)
-	assert.LessOrEqual(t, reconciles, int32(2*timeout/interval+15))
-	assert.EqualValues(t, 1, w.creates.Load())
+	assert.Equal(t, since, fleet.Status.WaitingSince)
+	match := regexp.MustCompile(`^waiting for database: timed out after (\S+) .*: wanted available, last state creating$`).FindStringSubmatch(message)
+	require.NotNil(t, match, message)
+	waited, err := time.ParseDuration(match[1])
+	require.NoError(t, err)
+	assert.Less(t, waited, timeout-lease/2, "the new leader waits only for what is left")
+}
+
+func (w *world) children(fleet *Fleet) []corev1.ConfigMap {
+	var list corev1.ConfigMapList
+	require.NoError(w, admin.List(w.Context(), &list, client.InNamespace(w.namespace), client.MatchingLabels{fleetLabel: string(fleet.UID)}))
+	return list.Items
+}
+
+func TestScalingUnderALaggingCacheAndFinalizers(t *testing.T) {
+	w := newWorld(t)
+	w.failCreates.Store(1)
+	w.start(100 * ms)
+	fleet := w.create("web", 2)
+	w.untilStatus(fleet, 2, "Available")
+	for _, child := range w.children(fleet) {
+		w.patch(&child, `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	}
+
+	for _, n := range []int{1, 5} {
+		w.patch(fleet, `{"spec":{"children":%d}}`, n)
+		w.untilStatus(fleet, n, "Available")
+	}
+
+	assert.Len(t, w.children(fleet), 6, "five, and one that is terminating")
+	assert.EqualValues(t, 6, w.creates.Load())
+}
+
+func TestAWaitCostsTwoStatusWrites(t *testing.T) {
+	w := newWorld(t)
+	w.hold("creating")
+	w.with(func() { w.refuse = 1 })
+	w.start(0)
+	fleet := w.create("web", 0)
+	w.untilLists(4)
+	w.hold("backing-up")
+	w.untilLists(3)
+	w.hold("")
+
+	w.untilStatus(fleet, 0, "Available")
+	time.Sleep(time.Second)
+
+	assert.EqualValues(t, 2, w.statusWrites.Load())
+	w.with(func() { assert.GreaterOrEqual(t, w.lists[1].at.Sub(w.lists[0].at), time.Second, "as Retry-After said") })
+}
+
+func TestTheWaitKeepsItsPaceWhileChildrenFail(t *testing.T) {
+	w := newWorld(t)
+	w.failCreates.Store(math.MaxInt32)
+	w.hold("creating")
+	w.start(0)
+	fleet := w.create("web", 1)
+	w.untilLists(5)
+	w.hold("")
+
+	w.untilStatus(fleet, 0, "Available")
+}
+
+func TestAFailureIsReportedAndANewSpecTriesAgain(t *testing.T) {
+	w := newWorld(t)
+	w.hold("failed")
+	w.start(0)
+	fleet := w.create("web", 0)
+	assert.Contains(t, w.untilStatus(fleet, 0, "Failed").Message, "wanted available, last state failed")
+
+	w.hold("")
+	w.patch(fleet, `{"spec":{"children":1}}`)
+	w.untilStatus(fleet, 1, "Available")
+}
+
+func TestAnotherWritersConditionIsKeptAndOursIsRepaired(t *testing.T) {
+	w := newWorld(t)
+	w.start(0)
+	fleet := w.create("web", 1)
+	w.untilStatus(fleet, 1, "Available")
+
+	overwrite := `{"status":{"children":7,"conditions":[{"type":"Audited","status":"True","reason":"Passed","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`
+	require.NoError(t, admin.Status().Patch(t.Context(), fleet, client.RawPatch(types.MergePatchType, []byte(overwrite))))
+
+	assert.Equal(t, metav1.ConditionTrue, w.untilStatus(fleet, 1, "Available").Status)
+	assert.True(t, meta.IsStatusConditionTrue(fleet.Status.Conditions, "Audited"))
+}
+
+func TestTheFinalizerWaitsForTheDatabaseToGo(t *testing.T) {
+	w := newWorld(t)
+	w.start(0)
+	fleet := w.create("web", 1)
+	w.untilStatus(fleet, 1, "Available")
+	get := func() error { return admin.Get(t.Context(), client.ObjectKeyFromObject(fleet), &Fleet{}) }
+
+	w.hold("deleting")
+	require.NoError(t, admin.Delete(t.Context(), fleet))
+	w.untilLists(3)
+	require.NoError(t, get())
+
+	w.hold("")
+	w.until("the Fleet to go, and to be forgotten", func() bool { return apierrors.IsNotFound(get()) && w.waits.Len() == 0 })
+	_, exists := w.created.Load(string(fleet.UID))
+	assert.False(t, exists)
+}
+
+func TestOneListCallARoundServes500Fleets(t *testing.T) {
+	w := newWorld(t)
+	w.hold("creating")
+	w.start(0)
+	var fleets []*Fleet
+	for i := range 500 {
+		fleets = append(fleets, w.create("web"+strconv.Itoa(i), 0))
+	}
+	for _, fleet := range fleets {
+		w.untilStatus(fleet, 0, "Waiting")
+	}
+	w.untilLists(1)
+	w.with(func() { w.lists = nil })
+
+	w.untilLists(10)
+
+	w.with(func() {
+		full := 0
+		for _, call := range w.lists[:10] {
+			full += call.ids / 500
+		}
+		span := w.lists[9].at.Sub(w.lists[0].at)
+		t.Logf("10 list calls in %v; %d of them had all 500 ids", span.Round(ms), full)
+		assert.GreaterOrEqual(t, span, 8*interval)
+		assert.GreaterOrEqual(t, full, 5, "on a slow machine a wait can miss a round")
+	})
+	w.hold("")
+	for _, fleet := range fleets {
+		w.untilStatus(fleet, 0, "Available")
+	}
 }
 
 func freeAddress(t *testing.T) string {
@@ -254,21 +198,4 @@ func get(t *testing.T, url string) string {
 	body, err := io.ReadAll(resp.Body)
 	require.NoError(t, err)
 	return string(body)
-}
-
-func TestTheProgramRunsFromAKubeconfig(t *testing.T) {
-	w := newWorld(t, 0)
-	kubeconfig, metrics, health := filepath.Join(t.TempDir(), "kubeconfig"), freeAddress(t), freeAddress(t)
-	require.NoError(t, os.WriteFile(kubeconfig, env.KubeConfig, 0o600))
-	var output bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-kubeconfig", kubeconfig, "-metrics", metrics, "-health", health, "-startup", "1s")
-	cmd.Env, cmd.Stderr = append(os.Environ(), runMainKey+"=1"), &output
-	require.NoError(t, cmd.Start())
-
-	w.untilStatus(w.create("demo", 5), 5, "Ready")
-
-	assert.Contains(t, get(t, "http://"+metrics+"/metrics"), `wait_attempts_total{failed="false",name="database",state="available"}`)
-	assert.Equal(t, "ok", get(t, "http://"+health+"/healthz"))
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
-	assert.NoError(t, cmd.Wait(), &output)
 }

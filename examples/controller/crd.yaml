@@ -13,8 +13,8 @@ spec:
       subresources: {status: {}}
       additionalPrinterColumns:
         - {name: Children, type: integer, jsonPath: .status.children}
-        - {name: Database, type: string, jsonPath: .status.database}
-        - {name: Message, type: string, jsonPath: .status.message}
+        - {name: Database, type: string, jsonPath: '.status.conditions[?(@.type=="DatabaseReady")].reason'}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="DatabaseReady")].message'}
       schema:
         openAPIV3Schema:
           type: object
@@ -28,6 +28,19 @@ spec:
               type: object
               properties:
                 children: {type: integer}
-                database: {type: string}
-                message: {type: string}
-                checkpoint: {type: string, maxLength: 128}
+                observedGeneration: {type: integer}
+                waitingSince: {type: string, format: date-time}
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer}
+                      lastTransitionTime: {type: string, format: date-time}

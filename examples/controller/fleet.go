@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,10 +27,15 @@ type FleetSpec struct {
 
 // FleetStatus is what the controller has seen.
 type FleetStatus struct {
-	Children   int    `json:"children"`
-	Database   string `json:"database,omitempty"` // Waiting, Ready or Failed
-	Message    string `json:"message,omitempty"`
-	Checkpoint string `json:"checkpoint,omitempty"` // of the wait for the database
+	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+	Children           int                `json:"children"`
+	WaitingSince       *metav1.Time       `json:"waitingSince,omitempty"` // for the database
+	Conditions         []metav1.Condition `json:"conditions,omitempty"`
+}
+
+func (s FleetStatus) clone() FleetStatus {
+	s.WaitingSince, s.Conditions = s.WaitingSince.DeepCopy(), slices.Clone(s.Conditions)
+	return s
 }
 
 // FleetList is a list of Fleets.
@@ -40,9 +47,7 @@ type FleetList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (f *Fleet) DeepCopyObject() runtime.Object {
-	c := *f
-	f.ObjectMeta.DeepCopyInto(&c.ObjectMeta)
-	return &c
+	return &Fleet{f.TypeMeta, *f.ObjectMeta.DeepCopy(), f.Spec, f.Status.clone()}
 }
 
 // DeepCopyObject implements runtime.Object.

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"path"
+	"os/exec"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,11 +16,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/wait/wait"
@@ -71,162 +73,113 @@ func runWithAPIServer(m *testing.M) error {
 	return nil
 }
 
-// A world is one test's namespace and cloud, and the faults between the
-// controller and the API server.
+// A world is one test's namespace, controller and cloud. The faults of caches
+// and of the network are tested with ctrlwait itself.
 type world struct {
 	*testing.T
-	namespace string
-	cloud     *memoryCloud
-
-	eventDelay   map[string]time.Duration // by resource
-	dropChildren atomic.Int32             // how many more children's ADDED events to lose
-	statusFault  func() (fail, lands bool)
-
-	creates, statusFailures atomic.Int32
-}
-
-func newWorld(t *testing.T, startup time.Duration) *world {
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	require.NoError(t, admin.Create(t.Context(), ns))
-	return &world{T: t, namespace: ns.Name, cloud: newMemoryCloud(startup)}
-}
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
-func (w *world) inject(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		resource := path.Base(req.URL.Path)
-		if resource == "status" && w.statusFault != nil {
-			if fail, lands := w.statusFault(); fail {
-				w.statusFailures.Add(1)
-				if lands {
-					if resp, err := next.RoundTrip(req); err == nil {
-						_ = resp.Body.Close()
-					}
-				}
-				return nil, io.ErrUnexpectedEOF
-			}
-		}
-		resp, err := next.RoundTrip(req)
-		switch {
-		case err != nil:
-		case resource == "configmaps" && resp.StatusCode == http.StatusCreated:
-			w.creates.Add(1)
-		case req.URL.Query().Get("watch") == "true":
-			resp.Body = w.tamper(resource, resp.Body)
-		}
-		return resp, err
-	})
-}
-
-// tamper delays and drops the events of a watch, which are lines of JSON.
-func (w *world) tamper(resource string, body io.ReadCloser) io.ReadCloser {
-	type event struct {
-		line []byte
-		due  time.Time
-	}
-	events := make(chan event, 10_000)
-	go func() {
-		defer close(events)
-		for lines := bufio.NewReader(body); ; {
-			line, err := lines.ReadBytes('\n')
-			if err != nil {
-				return
-			}
-			isChild := bytes.HasPrefix(line, []byte(`{"type":"ADDED"`)) && bytes.Contains(line, []byte(fleetLabel))
-			if !isChild || w.dropChildren.Add(-1) < 0 {
-				events <- event{line, time.Now().Add(w.eventDelay[resource])}
-			}
-		}
-	}()
-	out, in := io.Pipe()
-	go func() {
-		for e := range events {
-			time.Sleep(time.Until(e.due))
-			_, _ = in.Write(e.line)
-		}
-		_ = in.Close()
-	}()
-	return closerFunc{out, func() error { _ = out.Close(); return body.Close() }}
-}
-
-type closerFunc struct {
-	io.Reader
-	close func() error
-}
-
-func (c closerFunc) Close() error { return c.close() }
-
-// A replica is one running controller.
-type replica struct {
 	*reconciler
-	client.Client
-	stop        func()
-	reconciles  atomic.Int32
-	onReconcile func(client.ObjectKey)
+	memoryCloud
+	namespace string
+
+	failCreates           atomic.Int32 // how many more creates get a 500
+	creates, statusWrites atomic.Int32
 
 	mu     sync.Mutex
-	events []wait.Event // of the wait for a database
+	state  string // see hold
+	refuse int    // how many more list calls are throttled
+	lists  []listCall
 }
 
-// Get is the first thing that a reconcile does.
-func (r *replica) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	r.reconciles.Add(1)
-	if r.onReconcile != nil {
-		r.onReconcile(key)
+type listCall struct {
+	at  time.Time
+	ids int
+}
+
+const interval = 500 * ms
+
+func newWorld(t *testing.T) *world {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	require.NoError(t, admin.Create(t.Context(), ns))
+	return &world{T: t, namespace: ns.Name}
+}
+
+func (w *world) with(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+// hold makes the cloud report every database in a state, even a deleted one.
+// With "" it tells the truth again.
+func (w *world) hold(state string) { w.with(func() { w.state = state }) }
+
+func (w *world) List(ctx context.Context, ids []string) (map[string]database, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lists = append(w.lists, listCall{time.Now(), len(ids)})
+	if w.refuse--; w.refuse >= 0 {
+		return nil, wait.RetryAfter(time.Second, errors.New("429"))
 	}
-	return r.Client.Get(ctx, key, obj, opts...)
+	found, err := w.memoryCloud.List(ctx, ids)
+	for _, id := range ids {
+		if w.state != "" {
+			found[id] = database{w.state}
+		}
+	}
+	return found, err
 }
 
-func (r *replica) attempts() []wait.Event {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return append([]wait.Event(nil), r.events...)
-}
-
-// start runs a replica, set up by configure, until the test ends. Replicas of
-// one world elect a leader.
-func (w *world) start(configure func(*replica)) *replica {
-	r := &replica{}
-	config := rest.CopyConfig(env.Config)
-	config.ContentType, config.DisableCompression = "application/json", true
-	config.Wrap(w.inject)
+// start runs the controller until the test ends. Its cache of children lags.
+func (w *world) start(lag time.Duration) {
 	options := ctrl.Options{
 		Scheme: newScheme(),
-		Cache:  cache.Options{DefaultNamespaces: map[string]cache.Config{w.namespace: {}}},
-		BaseContext: func() context.Context {
-			return wait.WithObserver(observedContext(), func(e wait.Event) {
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				if e.Name == "database" {
-					r.events = append(r.events, e)
+		Cache: cache.Options{
+			DefaultNamespaces: map[string]cache.Config{w.namespace: {}},
+			DefaultTransform: func(obj any) (any, error) {
+				if _, ok := obj.(*corev1.ConfigMap); ok {
+					time.Sleep(lag)
 				}
-			})
+				return obj, nil
+			},
 		},
-		LeaderElection: true, LeaderElectionID: "lease", LeaderElectionNamespace: w.namespace,
-		LeaderElectionReleaseOnCancel: true, RetryPeriod: new(200 * ms),
+		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
+			c, err := client.NewWithWatch(config, options)
+			return interceptor.NewClient(c, interceptor.Funcs{
+				Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+					if w.failCreates.Add(-1) >= 0 {
+						return apierrors.NewInternalError(errors.New("etcd is unwell"))
+					}
+					w.creates.Add(1)
+					return c.Create(ctx, obj, opts...)
+				},
+				SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, obj client.Object, _ ...client.SubResourceUpdateOption) error {
+					w.statusWrites.Add(1)
+					return c.Status().Update(ctx, obj)
+				},
+			}), err
+		},
 	}
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
-	mgr, err := ctrl.NewManager(config, options)
+	mgr, err := ctrl.NewManager(env.Config, options)
 	require.NoError(w, err)
+	w.reconciler = &reconciler{databases: newDatabases(w, interval), timeout: time.Hour}
+	require.NoError(w, w.addTo(mgr))
 
-	r.reconciler, r.Client = newReconciler(mgr, w.cloud), mgr.GetClient()
-	r.client = r
-	r.policy = wait.Policy{Name: "database", Interval: 100 * ms, Timeout: time.Hour}
-	r.expected.TTL = time.Hour // unless a test says otherwise, nothing converges by expiry
-	if configure != nil {
-		configure(r)
-	}
-	require.NoError(w, r.addTo(mgr))
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(w, mgr.Start(w.Context())) })
+	w.Cleanup(running.Wait)
+}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var running wait.Group
-	running.Start(func() { assert.NoError(w, mgr.Start(ctx)) })
-	r.stop = func() { cancel(); running.Wait() }
-	w.Cleanup(r.stop)
-	return r
+// run starts the real program, which is killed when the test ends. It watches
+// every namespace, so the tests that use it come first.
+func (w *world) run(args ...string) *exec.Cmd {
+	kubeconfig := filepath.Join(w.TempDir(), "kubeconfig")
+	require.NoError(w, os.WriteFile(kubeconfig, env.KubeConfig, 0o600))
+	cmd := exec.CommandContext(w.Context(), os.Args[0], append([]string{"-kubeconfig", kubeconfig}, args...)...)
+	cmd.Env = append(os.Environ(), runMainKey+"=1")
+	require.NoError(w, cmd.Start())
+	w.Cleanup(func() { _ = cmd.Wait() })
+	return cmd
 }
 
 func (w *world) create(name string, children int) *Fleet {
@@ -235,37 +188,36 @@ func (w *world) create(name string, children int) *Fleet {
 	return fleet
 }
 
+func (w *world) patch(obj client.Object, format string, args ...any) {
+	require.NoError(w, admin.Patch(w.Context(), obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
+}
+
 func (w *world) until(what string, check func() bool) {
 	w.Helper()
-	p := wait.Policy{Name: what, Interval: 20 * ms, Timeout: 2 * time.Minute}
+	p := wait.Policy{Name: what, Interval: 20 * ms, Timeout: 3 * time.Minute}
 	require.NoError(w, wait.For(w.Context(), p, func(context.Context) (bool, error) { return check(), nil }))
 }
 
-// untilStatus waits for the server to show a status, and updates fleet.
-func (w *world) untilStatus(fleet *Fleet, children int, database string) {
+// untilStatus waits for the server to show an up-to-date status, and updates fleet.
+func (w *world) untilStatus(fleet *Fleet, children int, reason string) *metav1.Condition {
 	w.Helper()
-	p := wait.Policy{Name: fleet.Name, Interval: 20 * ms, Timeout: 2 * time.Minute}
-	want := wait.States[string]{Target: []string{fmt.Sprint(children, " ", database)}}
+	p := wait.Policy{Name: fleet.Name, Interval: 20 * ms, Timeout: 3 * time.Minute}
+	want := wait.States[string]{Target: []string{fmt.Sprint(children, " ", reason)}}
 	latest, err := wait.ForState(w.Context(), p, want, func(ctx context.Context) (f Fleet, _ string, _ error) {
 		err := admin.Get(ctx, client.ObjectKeyFromObject(fleet), &f)
-		return f, fmt.Sprint(f.Status.Children, " ", f.Status.Database), err
+		c := meta.FindStatusCondition(f.Status.Conditions, databaseReady)
+		if c == nil || c.ObservedGeneration != f.Generation || f.Status.ObservedGeneration != f.Generation {
+			return f, "out of date", err
+		}
+		return f, fmt.Sprint(f.Status.Children, " ", c.Reason), err
 	})
 	require.NoError(w, err)
 	*fleet = latest
+	return meta.FindStatusCondition(fleet.Status.Conditions, databaseReady)
 }
 
-// untilQuiet waits for a second without a reconcile, which a hot loop never gives.
-func (w *world) untilQuiet(r *replica) {
-	w.Helper()
-	w.until("reconciles to stop", func() bool {
-		before := r.reconciles.Load()
-		time.Sleep(time.Second)
-		return r.reconciles.Load() == before
-	})
-}
-
-func (w *world) children(fleet *Fleet) []string {
-	names, err := childNames(w.Context(), admin, fleet)
-	require.NoError(w, err)
-	return names
+// untilLists waits for n more list calls.
+func (w *world) untilLists(n int) {
+	w.with(func() { n += len(w.lists) })
+	w.until("list calls", func() (enough bool) { w.with(func() { enough = len(w.lists) >= n }); return enough })
 }

@@ -2,158 +2,145 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net/http"
+	"maps"
+	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/wait/wait"
+	"github.com/wait/wait/ctrlwait"
 )
 
-// resync is how often a settled Fleet is looked at.
-const resync = time.Minute
+const (
+	fleetLabel    = "example.com/fleet-uid"
+	finalizer     = "example.com/database"
+	databaseReady = "DatabaseReady"
+)
 
 type reconciler struct {
-	client client.Client // reads from the cache
-	server client.Reader // reads from the API server
-	cloud  cloud
-	policy wait.Policy // for the database
-
-	expected wait.Expectations
-	statuses wait.ExpectedStatus[FleetStatus]
-	sweeper  wait.Loop
-}
-
-func newReconciler(mgr ctrl.Manager, cloud cloud) *reconciler {
-	return &reconciler{
-		client:  mgr.GetClient(),
-		server:  mgr.GetAPIReader(),
-		cloud:   cloud,
-		policy:  wait.Policy{Name: "database", Interval: time.Second, MaxInterval: 10 * time.Second, Jitter: 0.1, Timeout: 10 * time.Minute},
-		sweeper: wait.Loop{Period: 10 * time.Minute, MinGap: time.Second, Retry: wait.Policy{Name: "sweep"}},
-	}
+	client    client.Client
+	databases *databases
+	timeout   time.Duration // for a database to become available
+	waits     wait.Async[database]
 }
 
 func (r *reconciler) addTo(mgr ctrl.Manager) error {
-	return errors.Join(
-		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return r.sweeper.Run(ctx, r.sweep) })),
-		mgr.AddHealthzCheck("sweeper", r.healthy),
-		ctrl.NewControllerManagedBy(mgr).
-			For(&Fleet{}).
-			Watches(&corev1.ConfigMap{}, r.childEvents()).
-			WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
-			Complete(r),
-	)
+	r.client = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
+	retry := wait.Policy{MaxInterval: time.Minute, Jitter: 0.2}
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&Fleet{}).
+		Owns(&corev1.ConfigMap{}).
+		WatchesRawSource(ctrlwait.Source(&r.waits)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: ctrlwait.RateLimiter(retry)}).
+		Complete(ctrlwait.Reconciler(r))
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	fleet, owner := &Fleet{}, wait.Owner{Key: req.String()}
+	fleet := &Fleet{}
 	if err := r.client.Get(ctx, req.NamespacedName, fleet); err != nil {
 		if apierrors.IsNotFound(err) {
-			r.expected.Forget(owner)
-			r.statuses.Forget(owner)
-			r.sweeper.Trigger()
+			r.waits.Forget(wait.Owner{Key: req.String()})
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if fleet.DeletionTimestamp != nil {
-		return ctrl.Result{}, nil // do not replace what the garbage collector removes
+		return ctrl.Result{}, r.finalize(ctx, fleet)
 	}
-	owner.UID = string(fleet.UID)
+	if controllerutil.AddFinalizer(fleet, finalizer) {
+		if err := r.client.Update(ctx, fleet); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
 
-	// The cached status may be older than the one last decided on.
-	write := r.statusWriter(fleet)
-	before, err := r.statuses.Sync(ctx, owner, fleet.Status, write)
-	if err != nil {
-		return ctrl.Result{}, err
+	before := fleet.Status.clone()
+	r.reconcileDatabase(ctx, fleet)
+	err := r.reconcileChildren(ctx, fleet)
+	if fleet.Status.ObservedGeneration = fleet.Generation; !equality.Semantic.DeepEqual(fleet.Status, before) {
+		// Update names the resourceVersion, so it cannot erase another writer's condition.
+		err = errors.Join(err, r.client.Status().Update(ctx, fleet))
 	}
-	status := before
-	childrenAfter, err := r.reconcileChildren(ctx, fleet, owner, &status)
-	databaseAfter := r.reconcileDatabase(ctx, fleet, &status)
-	if status != before {
-		err = errors.Join(err, r.statuses.Commit(ctx, owner, status, write))
-	}
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	return ctrl.Result{RequeueAfter: min(childrenAfter, databaseAfter)}, nil
+	return ctrl.Result{}, err
 }
 
-// reconcileDatabase takes one step of the wait, and returns when to come back.
-func (r *reconciler) reconcileDatabase(ctx context.Context, fleet *Fleet, status *FleetStatus) time.Duration {
-	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
-	step, err := wait.StepState(ctx, r.policy, states, status.Checkpoint, func(ctx context.Context) (struct{}, string, error) {
-		state, err := r.cloud.Ensure(ctx, string(fleet.UID))
-		return struct{}{}, state, wait.Transient(err)
+// reconcileDatabase starts the wait for the database, or reports its result.
+// After a failure, a change to the spec tries again.
+func (r *reconciler) reconcileDatabase(ctx context.Context, fleet *Fleet) {
+	status, id := &fleet.Status, string(fleet.UID)
+	set := func(s metav1.ConditionStatus, reason, message string) {
+		meta.SetStatusCondition(&status.Conditions,
+			metav1.Condition{Type: databaseReady, Status: s, Reason: reason, Message: message, ObservedGeneration: fleet.Generation})
+	}
+	// The start of the wait is in the status, so that a new leader keeps the deadline.
+	since := metav1.Now()
+	switch c := meta.FindStatusCondition(status.Conditions, databaseReady); {
+	case c != nil && c.Status == metav1.ConditionTrue: // and stays so, unless the wait below fails
+	case c != nil && c.ObservedGeneration == fleet.Generation && status.WaitingSince != nil:
+		since = *status.WaitingSince
+	default:
+		status.WaitingSince = &since
+		set(metav1.ConditionFalse, "Waiting", "")
+	}
+	_, done, err := r.waits.Ensure(ctx, ctrlwait.OwnerOf(fleet), strconv.FormatInt(fleet.Generation, 10), func(ctx context.Context) (database, error) {
+		return r.databases.create(ctx, id, since.Add(r.timeout))
 	})
-	status.Checkpoint = step.Checkpoint
-	switch {
-	case ctx.Err() != nil: // shutting down says nothing about the database
-	case err != nil:
-		status.Database, status.Message = "Failed", err.Error()
-	case step.Done:
-		status.Database, status.Message = "Ready", ""
-	case step.Seen || status.Database == "":
-		status.Database, status.Message = "Waiting", ""
-	}
-	if step.After > 0 {
-		return step.After
-	}
-	return resync
-}
-
-// statusWriter replaces the status without naming a resourceVersion, since the
-// cache's is often stale. The UID keeps the write off a Fleet's successor.
-func (r *reconciler) statusWriter(fleet *Fleet) func(context.Context, FleetStatus) error {
-	return func(ctx context.Context, status FleetStatus) error {
-		value, err := json.Marshal(status)
-		if err != nil {
-			return wait.Permanent(err)
-		}
-		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, fleet.UID, value)
-		err = r.client.Status().Patch(ctx, fleet.DeepCopyObject().(*Fleet), client.RawPatch(types.JSONPatchType, patch))
-		if apierrors.IsInvalid(err) {
-			return wait.Permanent(err)
-		}
-		return err
+	if done && err != nil {
+		set(metav1.ConditionFalse, "Failed", err.Error())
+	} else if done {
+		status.WaitingSince = nil
+		set(metav1.ConditionTrue, "Available", "")
 	}
 }
 
-// sweep deletes the databases whose Fleets are gone. It lists the databases
-// first, so that each was made for a Fleet that the second list can show.
-func (r *reconciler) sweep(ctx context.Context) error {
-	ids, err := r.cloud.List(ctx)
-	if err != nil {
+func (r *reconciler) reconcileChildren(ctx context.Context, fleet *Fleet) error {
+	var list corev1.ConfigMapList
+	labels := client.MatchingLabels{fleetLabel: string(fleet.UID)}
+	if err := r.client.List(ctx, &list, client.InNamespace(fleet.Namespace), labels); err != nil {
 		return err
 	}
-	var fleets FleetList
-	if err := r.server.List(ctx, &fleets); err != nil {
-		return err
-	}
-	owned := map[string]bool{}
-	for _, fleet := range fleets.Items {
-		owned[string(fleet.UID)] = true
-	}
-	for _, id := range ids {
-		if !owned[id] {
-			err = errors.Join(err, r.cloud.Delete(ctx, id))
+	live := slices.DeleteFunc(list.Items, func(child corev1.ConfigMap) bool { return child.DeletionTimestamp != nil })
+	fleet.Status.Children = len(live)
+	for range fleet.Spec.Children - len(live) {
+		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Namespace: fleet.Namespace, GenerateName: fleet.Name + "-", Labels: maps.Clone(labels),
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(fleet, fleetKind)},
+		}}
+		if err := r.client.Create(ctx, child); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-func (r *reconciler) healthy(*http.Request) error {
-	if s := r.sweeper.Status(); s.Failures >= 10 {
-		return fmt.Errorf("%d sweeps in a row have failed: %w", s.Failures, s.LastError)
+	for i := fleet.Spec.Children; i < len(live); i++ {
+		if err := r.client.Delete(ctx, &live[i]); client.IgnoreNotFound(err) != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// finalize lets the Fleet go once its database has gone. The garbage collector
+// removes the children.
+func (r *reconciler) finalize(ctx context.Context, fleet *Fleet) error {
+	if !controllerutil.RemoveFinalizer(fleet, finalizer) {
+		return nil
+	}
+	owner := ctrlwait.OwnerOf(fleet)
+	_, done, err := r.waits.Ensure(ctx, owner, "delete", func(ctx context.Context) (database, error) { return r.databases.delete(ctx, owner.UID) })
+	switch {
+	case !done:
+		return nil
+	case err != nil:
+		r.waits.Forget(owner) // so that the queue's retry starts afresh
+		return err
+	}
+	return client.IgnoreNotFound(r.client.Update(ctx, fleet))
 }
