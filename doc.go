@@ -4,23 +4,28 @@
 //
 // # Which function do I want?
 //
-// New code needs only these. Their pauses and limits come from a [Policy], and
-// a wait that gives up returns an [*Error] that says why.
+// New code needs only these. The first four take their pauses and limits from a
+// [Policy], and return an [*Error] that says why when they give up.
 //
 //   - Poll until something is true: [For], or [ForValue] for a result.
 //   - Retry a call that may fail: [Do], or [DoValue] for a result.
 //   - Wait for a resource to reach a state, or to be gone: [ForState].
-//   - The same in a reconciler, without blocking a worker: [StepState].
-//   - Run a function periodically and on demand: [Loop].
+//   - The same, one attempt at a time and across restarts: [StepState].
+//   - Run any wait beside a reconciler's workers: [Async].
 //   - Serve many waits with one list call: [Batch].
+//   - Share an API's quota among many waits: [Throttle].
+//   - Run a function periodically and on demand: [Loop].
 //   - Avoid repeating a write that the cache has not shown yet: [Expectations].
 //   - Keep a status from going backwards: [ExpectedStatus].
 //   - Pause, unless the context ends: [Sleep].
 //
-// A callback steers its wait by marking its error [Permanent], [Transient] or
-// [RetryAfter]. [WithObserver] reports each attempt, for progress lines, logs
-// and metrics, and [WithMaxPause] speeds waits up in tests. Everything works
-// inside testing/synctest.
+// A callback steers its wait by marking its error [Permanent], [Transient],
+// [Throttled] or [RetryAfter], and reports progress with a [Note].
+// [WithObserver] and [SetDefaultObserver] show each attempt, for logs and
+// metrics, and [WithMaxPause] speeds waits up in tests. Everything works inside
+// testing/synctest.
+//
+// For controller-runtime, see the module github.com/wait/wait/ctrlwait.
 //
 // # Coming from Kubernetes or Terraform
 //
@@ -32,6 +37,6 @@
 // [StateChangeConf], [RetryContext] and their error types.
 //
 // They behave as the originals do, less their faults; docs/migrating.md in the
-// module lists each difference. The errors of the originals do not match those
-// here, so migrate a whole module at once.
+// module lists each difference. The command
+// github.com/wait/wait/waitfix moves a whole module.
 package wait

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,117 +11,107 @@ import (
 	"github.com/wait/wait"
 )
 
-var errRejected = errors.New("quota exceeded")
-
 func ExampleExpectations() {
-	var (
-		expected       wait.Expectations
-		cached, actual int // children in the cache and on the server
-	)
-	countCached := func() int { return cached }
-	countOnServer := func() int { return actual }
-	create := func() error { actual++; return nil }
-
-	reconcile := func(owner wait.Owner, want int) (requeueAfter time.Duration, err error) {
-		verdict, after := expected.Check(owner) // check, then list
-		have := countCached()
-		switch verdict {
-		case wait.Pending:
-			return after, nil
-		case wait.Expired: // an event may be lost
-			if actual := countOnServer(); actual == have {
-				expected.Forget(owner)
-			} else {
-				have = actual
+	var expected wait.Expectations
+	owner, cache := wait.Owner{Key: "default/web", UID: "6f1c"}, map[string]bool{}
+	reconcile := func() {
+		verdict, _ := expected.Check(owner) // check, then read the cache
+		fmt.Println(verdict, expected.Outstanding(owner))
+		for _, name := range []string{"web-0", "web-1"} {
+			if verdict == wait.Satisfied && !cache[name] {
+				expected.Expect(owner, name) // expect, then write
+				fmt.Println("creating", name)
 			}
 		}
-		for range want - have {
-			expected.ExpectN(owner, "children", 1) // expect, then write
-			if err := create(); err != nil {
-				if errors.Is(err, errRejected) { // not after a timeout, which may have landed
-					expected.Observe(owner, "children")
-				}
-				return 0, err
-			}
-		}
-		_, after = expected.Check(owner)
-		return after, nil
 	}
-	onChildAdded := func(owner wait.Owner) { expected.Observe(owner, "children") }
 
-	owner := wait.Owner{Key: "default/web", UID: "1"}
-	for range 3 {
-		_, err := reconcile(owner, 2)
-		fmt.Println("cached:", cached, "created:", actual, "outstanding:", expected.Outstanding(owner), err)
-		cached++
-		onChildAdded(owner)
+	reconcile()
+	for _, name := range []string{"web-0", "web-1"} { // the events arrive
+		cache[name] = true
+		expected.Observe(owner, name)
+		reconcile()
 	}
 	// Output:
-	// cached: 0 created: 2 outstanding: [children] <nil>
-	// cached: 1 created: 2 outstanding: [children] <nil>
-	// cached: 2 created: 2 outstanding: [] <nil>
+	// Satisfied []
+	// creating web-0
+	// creating web-1
+	// Pending [web-1]
+	// Satisfied []
+}
+
+func ExampleExpectations_All() {
+	var expected wait.Expectations
+	expected.Expect(wait.Owner{Key: "default/web"}, "web-0")
+	expected.Expect(wait.Owner{Key: "default/db"}, "db-0")
+
+	owners := map[wait.Verdict]int{}
+	for _, verdict := range expected.All() {
+		owners[verdict]++
+	}
+
+	fmt.Println(owners)
+	// Output: map[Pending:2]
 }
 
 func ExampleExpectedStatus() {
-	type status struct{ Step int }
-	var statuses wait.ExpectedStatus[status]
-	write := func(_ context.Context, s status) error { fmt.Println("write step", s.Step); return nil }
+	var statuses wait.ExpectedStatus[int]
+	ctx, owner := context.Background(), wait.Owner{Key: "default/web", UID: "6f1c"}
+	write := func(_ context.Context, step int) error { fmt.Println("write step", step); return nil }
 
-	reconcile := func(ctx context.Context, owner wait.Owner, cached status) error {
-		before, err := statuses.Sync(ctx, owner, cached, write)
+	for range 3 {
+		const cached = 0 // the cache never catches up
+		step, err := statuses.Sync(ctx, owner, cached, write)
+		if err == nil {
+			err = statuses.Commit(ctx, owner, step+1, write)
+		}
 		if err != nil {
-			return err
-		}
-		next := before
-		next.Step = min(next.Step+1, 2) // the reconcile's work
-		if next == before {
-			return nil
-		}
-		return statuses.Commit(ctx, owner, next, write)
-	}
-
-	for range 3 { // the cache shows step 0 every time
-		if err := reconcile(context.Background(), wait.Owner{Key: "default/web", UID: "1"}, status{}); err != nil {
 			fmt.Println(err)
 		}
 	}
 	// Output:
 	// write step 1
 	// write step 2
+	// write step 3
+}
+
+func ExampleAsync() {
+	queue := make(chan wait.Owner, 1)
+	waits := wait.Async[string]{Notify: func(o wait.Owner) { queue <- o }}
+	defer waits.Stop()
+	reconcile := func(ctx context.Context, o wait.Owner) {
+		address, done, err := waits.Ensure(ctx, o, "generation 1", func(ctx context.Context) (string, error) {
+			return "192.0.2.7", wait.Sleep(ctx, time.Millisecond) // any blocking wait
+		})
+		fmt.Printf("%q %v %v\n", address, done, err)
+	}
+
+	reconcile(context.Background(), wait.Owner{Key: "default/web", UID: "6f1c"})
+	reconcile(context.Background(), <-queue)
+	// Output:
+	// "" false <nil>
+	// "192.0.2.7" true <nil>
 }
 
 func ExampleStepState() {
-	api := newAPI("creating", "available")
-	policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
+	policy := wait.Policy{Name: "orders-db", Interval: time.Millisecond, Timeout: 20 * time.Minute}
 	states := wait.States[string]{Target: []string{"available"}}
-	refresh := func(ctx context.Context) (database, string, error) {
-		db, err := api.Get(ctx, "orders-db")
-		return db, db.State, err
-	}
-	var status struct {
-		Ready             bool
-		State, Checkpoint string
+	replies := []string{"creating", "available"}
+	refresh := func(context.Context) (string, string, error) {
+		defer func() { replies = replies[1:] }()
+		return "orders-db is " + replies[0], replies[0], nil
 	}
 
-	reconcile := func(ctx context.Context) (requeueAfter time.Duration, err error) {
-		step, err := wait.StepState(ctx, policy, states, status.Checkpoint, refresh)
-		if step.Checkpoint != status.Checkpoint { // save it, with an error too
-			status.Checkpoint, status.Ready = step.Checkpoint, step.Done
+	for checkpoint, done := "", false; !done; { // each turn is a reconcile
+		step, err := wait.StepState(context.Background(), policy, states, checkpoint, refresh)
+		if step.Seen || err != nil {
+			fmt.Println(step.Value, err)
 		}
-		if step.Seen {
-			status.State = step.Value.State
-		}
-		return step.After, err
-	}
-
-	for !status.Ready {
-		after, err := reconcile(fast())
-		fmt.Println(status.State, err)
-		time.Sleep(2 * after)
+		checkpoint, done = step.Checkpoint, step.Done || err != nil
+		time.Sleep(step.After)
 	}
 	// Output:
-	// creating <nil>
-	// available <nil>
+	// orders-db is creating <nil>
+	// orders-db is available <nil>
 }
 
 func ExampleLoop() {
@@ -153,38 +142,23 @@ func ExampleLoop() {
 	// Output: <nil> 2 <nil>
 }
 
-func ExampleBatch() {
-	interval := 10 * time.Millisecond
-	listDatabases := func(_ context.Context, ids []string) (map[string]database, error) {
-		found := map[string]database{}
-		for _, id := range ids {
-			found[id] = database{ID: id, State: "available"}
+// A connection that has held for a while says that the server is well, however it ends.
+func ExampleLoop_resetAfter() {
+	ctx := wait.WithObserver(context.Background(), func(e wait.Event) { fmt.Println(e.Err, e.Next) })
+	loop := wait.Loop{Retry: wait.Policy{Interval: time.Millisecond, Factor: 2}, ResetAfter: 10 * time.Millisecond}
+
+	_ = loop.Run(ctx, func(context.Context) error {
+		if loop.Status().Runs > 3 {
+			return wait.Permanent(errors.New("access revoked"))
 		}
-		return found, nil
-	}
-
-	batch := &wait.Batch[string, database]{Fetch: listDatabases, Interval: interval, MaxKeys: 100}
-	waitFor := func(ctx context.Context, id string) (database, error) {
-		policy := wait.Policy{Name: id, Interval: interval / 5, Timeout: 20 * time.Minute}
-		states := wait.States[string]{Target: []string{"available"}}
-		return wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
-			db, err := batch.Get(ctx, id)
-			return db, db.State, err
-		})
-	}
-
-	var wg sync.WaitGroup
-	for _, id := range []string{"orders", "users", "stock"} {
-		wg.Go(func() {
-			db, err := waitFor(context.Background(), id)
-			fmt.Println(db.ID, db.State, err)
-		})
-	}
-	wg.Wait()
-	// Unordered output:
-	// orders available <nil>
-	// users available <nil>
-	// stock available <nil>
+		time.Sleep(loop.ResetAfter) // the session
+		return errors.New("connection lost")
+	})
+	// Output:
+	// connection lost 1ms
+	// connection lost 1ms
+	// connection lost 1ms
+	// access revoked 0s
 }
 
 // This one is a test, for docs/testing.md, since an Example cannot use synctest.
@@ -192,7 +166,7 @@ func TestTwentyMinutesTakeNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
 
-		err := wait.Do(t.Context(), policy, func(context.Context) error { return errUnavailable })
+		err := wait.Do(t.Context(), policy, func(context.Context) error { return errors.New("503 from the API") })
 
 		want := "waiting for orders-db: timed out after 20m0s (121 attempts): last error: 503 from the API"
 		if err == nil || err.Error() != want {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"os"
 	"time"
@@ -11,40 +12,21 @@ import (
 	"github.com/wait/wait"
 )
 
-// A database and a cloudAPI stand for a real API in the examples.
-type database struct{ ID, State, Reason string }
-
-type cloudAPI struct{ states []string }
-
-func newAPI(states ...string) *cloudAPI { return &cloudAPI{states} }
-
-// Get goes through the states in turn; the last repeats.
-func (c *cloudAPI) Get(_ context.Context, id string) (database, error) {
-	state := c.states[0]
-	if len(c.states) > 1 {
-		c.states = c.states[1:]
-	}
-	switch state {
-	case "404":
-		return database{}, wait.ErrAbsent
-	case "503":
-		return database{}, errUnavailable
-	}
-	return database{id, state, "disk quota exceeded"}, nil
-}
-
-var errUnavailable = errors.New("503 from the API")
-
-// fast spares the examples their pauses.
-func fast() context.Context { return wait.WithMaxPause(context.Background(), time.Millisecond) }
+// The examples use WithMaxPause, or short intervals, so that they run at once.
 
 func ExampleForState() {
-	ctx, api := fast(), newAPI("404", "creating", "available")
+	ctx := wait.WithMaxPause(context.Background(), time.Millisecond)
+	type database struct{ State string }
+	replies := []string{"creating", "backing-up", "available"}
+	getDatabase := func(context.Context, string) (database, error) {
+		defer func() { replies = replies[1:] }()
+		return database{replies[0]}, nil
+	}
 
 	policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
 	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
 	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
-		db, err := api.Get(ctx, "orders-db")
+		db, err := getDatabase(ctx, "orders-db")
 		return db, db.State, err
 	})
 
@@ -53,29 +35,46 @@ func ExampleForState() {
 }
 
 func ExampleForState_gone() {
-	ctx, api := fast(), newAPI("deleting", "404", "deleting", "404")
+	replies := []error{nil, wait.ErrAbsent, nil, wait.ErrAbsent, wait.ErrAbsent} // from replicas that disagree
 
 	states := wait.States[string]{Gone: true, Consecutive: 2}
-	_, err := wait.ForState(ctx, wait.Policy{Timeout: time.Minute}, states, func(ctx context.Context) (database, string, error) {
-		db, err := api.Get(ctx, "orders-db")
-		fmt.Printf("%q %v\n", db.State, err)
+	_, err := wait.ForState(context.Background(), wait.Policy{Interval: time.Millisecond}, states, func(context.Context) (struct{}, string, error) {
+		defer func() { replies = replies[1:] }()
+		return struct{}{}, "deleting", replies[0]
+	})
+
+	fmt.Println(len(replies), "replies left:", err)
+	// Output: 0 replies left: <nil>
+}
+
+// After an update, an API may go on reporting the old "available" for a while.
+func ExampleForState_afterAnUpdate() {
+	ctx, policy := context.Background(), wait.Policy{Interval: time.Millisecond, Timeout: time.Minute}
+	type database struct{ State, Size string }
+	replies := []database{{"available", "small"}, {"modifying", "small"}, {"modifying", "large"}, {"available", "large"}}
+	getDatabase := func(context.Context) (database, error) {
+		defer func() { replies = replies[1:] }()
+		return replies[0], nil
+	}
+	const wantedSize = "large"
+
+	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
+	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
+		db, err := getDatabase(ctx)
+		if err == nil && db.State == "available" && db.Size != wantedSize {
+			return db, "not updated", wait.Note("its size is still " + db.Size)
+		}
 		return db, db.State, err
 	})
 
-	fmt.Println(err)
-	// Output:
-	// "deleting" <nil>
-	// "" resource is absent
-	// "deleting" <nil>
-	// "" resource is absent
-	// "" resource is absent
-	// <nil>
+	fmt.Println(db, err)
+	// Output: {available large} <nil>
 }
 
 func ExampleFor() {
-	ctx, replicas := fast(), 0
+	replicas := 0
 
-	err := wait.For(ctx, wait.Policy{Interval: time.Second, Timeout: time.Minute}, func(context.Context) (bool, error) {
+	err := wait.For(context.Background(), wait.Policy{Interval: time.Millisecond, Timeout: time.Minute}, func(context.Context) (bool, error) {
 		replicas++
 		return replicas == 3, nil
 	})
@@ -84,99 +83,145 @@ func ExampleFor() {
 	// Output: 3 <nil>
 }
 
-func ExampleForValue() {
-	ctx, api := fast(), newAPI("creating", "available")
+func ExampleFor_retryOnlySomeErrors() {
+	ctx, policy := context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 10}
+	errConflict, errForbidden := errors.New("409 Conflict"), errors.New("403 Forbidden")
+	replies := []error{errConflict, errConflict, errForbidden, nil}
+	update := func(context.Context) error {
+		defer func() { replies = replies[1:] }()
+		return replies[0]
+	}
 
-	db, err := wait.ForValue(ctx, wait.Policy{Timeout: time.Minute}, func(ctx context.Context) (database, bool, error) {
-		db, err := api.Get(ctx, "orders-db")
-		return db, db.State == "available", err
+	err := wait.For(ctx, policy, func(ctx context.Context) (bool, error) {
+		err := update(ctx)
+		if errors.Is(err, errConflict) {
+			return false, wait.Transient(err)
+		}
+		return true, err
 	})
 
-	fmt.Println(db.State, err)
-	// Output: available <nil>
+	fmt.Println(err)
+	// Output: 403 Forbidden
+}
+
+func ExampleFor_oneBudgetForSeveralWaits() {
+	ctx, budget := context.Background(), 10*time.Millisecond
+	networkIsUp := func(context.Context) (bool, error) { time.Sleep(budget); return true, nil } // uses it all
+	serverIsUp := func(context.Context) (bool, error) { fmt.Println("one look at the server"); return false, nil }
+
+	deadline := time.Now().Add(budget)
+	policy := func(name string) wait.Policy {
+		// A Timeout of 0 means no limit, and a negative one no attempt.
+		return wait.Policy{Name: name, Timeout: max(time.Until(deadline), time.Nanosecond), Grace: 30 * time.Second}
+	}
+	err := wait.For(ctx, policy("the network"), networkIsUp)
+	if err == nil {
+		err = wait.For(ctx, policy("the server"), serverIsUp)
+	}
+
+	fmt.Println(errors.Is(err, wait.ErrWaitTimeout))
+	// Output:
+	// one look at the server
+	// true
+}
+
+func ExampleForValue() {
+	addresses := []string{"", "", "192.0.2.7"}
+
+	address, err := wait.ForValue(context.Background(), wait.Policy{Interval: time.Millisecond}, func(context.Context) (string, bool, error) {
+		defer func() { addresses = addresses[1:] }()
+		return addresses[0], addresses[0] != "", nil
+	})
+
+	fmt.Println(address, err)
+	// Output: 192.0.2.7 <nil>
 }
 
 func ExampleDo() {
-	ctx, api := fast(), newAPI("503", "503", "available")
+	tries := 0
 
-	err := wait.Do(ctx, wait.Policy{Attempts: 5, Jitter: 0.2}, func(ctx context.Context) error {
-		_, err := api.Get(ctx, "orders-db")
-		fmt.Println("try:", err)
-		return err
+	err := wait.Do(context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 5, Jitter: 0.2}, func(context.Context) error {
+		if tries++; tries < 3 {
+			return errors.New("503 from the API")
+		}
+		return nil
+	})
+
+	fmt.Println(tries, err)
+	// Output: 3 <nil>
+}
+
+func ExampleDoValue() {
+	tries := 0
+
+	token, err := wait.DoValue(context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 5}, func(context.Context) (string, error) {
+		if tries++; tries < 2 {
+			return "", errors.New("503 from the API")
+		}
+		return "s3cret", nil
+	})
+
+	fmt.Println(token, err)
+	// Output: s3cret <nil>
+}
+
+func ExamplePermanent() {
+	err := wait.Do(context.Background(), wait.Policy{}, func(context.Context) error {
+		fmt.Println("trying")
+		return wait.Permanent(errors.New("403 from the API"))
 	})
 
 	fmt.Println(err)
 	// Output:
-	// try: 503 from the API
-	// try: 503 from the API
-	// try: <nil>
-	// <nil>
-}
-
-func ExampleDoValue() {
-	ctx, api := fast(), newAPI("503", "available")
-
-	db, err := wait.DoValue(ctx, wait.Policy{Attempts: 5}, func(ctx context.Context) (database, error) {
-		return api.Get(ctx, "orders-db")
-	})
-
-	fmt.Println(db.State, err)
-	// Output: available <nil>
-}
-
-func ExamplePermanent() {
-	ctx, api := fast(), newAPI("503", "404", "available")
-
-	err := wait.Do(ctx, wait.Policy{}, func(ctx context.Context) error {
-		_, err := api.Get(ctx, "orders-db")
-		if errors.Is(err, wait.ErrAbsent) {
-			return wait.Permanent(err)
-		}
-		return err
-	})
-
-	fmt.Println(err)
-	// Output: resource is absent
+	// trying
+	// 403 from the API
 }
 
 func ExampleTransient() {
-	ctx, api := fast(), newAPI("creating", "503", "available")
+	polls := 0
 
-	err := wait.For(ctx, wait.Policy{}, func(ctx context.Context) (bool, error) {
-		db, err := api.Get(ctx, "orders-db")
-		if errors.Is(err, errUnavailable) {
-			err = wait.Transient(err)
+	err := wait.For(context.Background(), wait.Policy{Interval: time.Millisecond}, func(context.Context) (bool, error) {
+		if polls++; polls == 1 {
+			return false, wait.Transient(errors.New("503 from the API")) // unmarked, it would end the wait
 		}
-		return db.State == "available", err
+		return true, nil
 	})
 
-	fmt.Println(err)
-	// Output: <nil>
+	fmt.Println(polls, err)
+	// Output: 2 <nil>
 }
 
 func ExampleRetryAfter() {
+	errBusy := errors.New("429 from the API")
+
 	// The server asks for more time than the wait has, so it ends at once.
 	err := wait.Do(context.Background(), wait.Policy{Timeout: time.Minute}, func(context.Context) error {
-		return wait.RetryAfter(time.Hour, errUnavailable)
+		return wait.RetryAfter(time.Hour, errBusy)
 	})
 
-	fmt.Println(errors.Is(err, wait.ErrWaitTimeout), errors.Is(err, errUnavailable))
+	fmt.Println(errors.Is(err, wait.ErrWaitTimeout), errors.Is(err, errBusy))
 	// Output: true true
 }
 
 func ExampleError() {
-	ctx, api := fast(), newAPI("creating", "failed")
 	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
-	db, err := wait.ForState(ctx, wait.Policy{}, states, func(ctx context.Context) (database, string, error) {
-		db, err := api.Get(ctx, "orders-db")
-		return db, db.State, err
+	_, err := wait.ForState(context.Background(), wait.Policy{}, states, func(context.Context) (struct{}, string, error) {
+		return struct{}{}, "failed", wait.Note("disk quota exceeded")
 	})
 
 	var gaveUp *wait.Error
 	if errors.As(err, &gaveUp) {
-		fmt.Printf("%s after %d attempts: %s\n", gaveUp.State, gaveUp.Attempts, db.Reason)
+		fmt.Printf("%s on attempt %d: %s\n", gaveUp.State, gaveUp.Attempts, gaveUp.Note)
 	}
-	// Output: failed after 2 attempts: disk quota exceeded
+	// Output: failed on attempt 1: disk quota exceeded
+}
+
+// WrappedErrors is how github.com/hashicorp/errwrap looks inside an error.
+func ExampleError_WrappedErrors() {
+	err := wait.Do(context.Background(), wait.Policy{Attempts: 1}, func(context.Context) error { return errors.New("503 from the API") })
+
+	fmt.Printf("%q\n", err.(*wait.Error).WrappedErrors())
+	// Output: ["attempts exhausted" "503 from the API"]
 }
 
 func ExamplePolicy_Pause() {
@@ -194,25 +239,16 @@ func ExampleSleep() {
 }
 
 func ExampleWithMaxPause() {
-	ctx, api := context.Background(), newAPI("503", "available")
+	ctx := context.Background()
 
 	ctx = wait.WithMaxPause(ctx, time.Millisecond)
-	db, err := wait.DoValue(ctx, wait.Policy{Delay: time.Minute, Interval: time.Hour}, func(ctx context.Context) (database, error) {
-		return api.Get(ctx, "orders-db")
-	})
 
-	fmt.Println(db.State, err)
-	// Output: available <nil>
+	fmt.Println(wait.Do(ctx, wait.Policy{Delay: time.Hour}, func(context.Context) error { return nil }))
+	// Output: <nil>
 }
 
-// fetchDatabase fails once and then succeeds.
-func fetchDatabase(ctx context.Context) {
-	api := newAPI("503", "available")
-	_, _ = wait.DoValue(ctx, wait.Policy{Name: "orders-db"}, func(ctx context.Context) (database, error) { return api.Get(ctx, "orders-db") })
-}
-
-func ExampleWithObserver_slog() {
-	ctx := fast()
+func ExampleWithObserver() {
+	ctx := context.Background()
 	logger := slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}
@@ -224,40 +260,22 @@ func ExampleWithObserver_slog() {
 		logger.Info("attempt", "name", e.Name, "n", e.Attempt, "err", e.Err, "final", e.Final)
 	})
 
-	fetchDatabase(ctx)
+	_ = wait.Do(ctx, wait.Policy{Name: "orders-db", Interval: time.Millisecond, Attempts: 2}, func(context.Context) error { return errors.New("503") })
 	// Output:
-	// level=INFO msg=attempt name=orders-db n=1 err="503 from the API" final=false
-	// level=INFO msg=attempt name=orders-db n=2 err=<nil> final=true
+	// level=INFO msg=attempt name=orders-db n=1 err=503 final=false
+	// level=INFO msg=attempt name=orders-db n=2 err=503 final=true
 }
 
-func ExampleWithObserver_progress() {
-	ctx := fast()
+// In a Terraform provider's main, this puts every attempt under TF_LOG.
+func ExampleSetDefaultObserver() {
+	wait.SetDefaultObserver(func(e wait.Event) { log.Printf("[DEBUG] %v", e) })
+	defer wait.SetDefaultObserver(nil)
 
-	ctx = wait.WithObserver(ctx, func(e wait.Event) { fmt.Fprintln(os.Stderr, e) })
-
-	fetchDatabase(ctx)
-}
-
-func ExampleWithObserver_metrics() {
-	ctx := fast()
-	count := func(metric, name string) { fmt.Println(metric, name, "+1") }
-
-	ctx = wait.WithObserver(ctx, func(e wait.Event) {
-		count("wait_attempts_total", e.Name)
-		if e.Err != nil {
-			count("wait_errors_total", e.Name)
-		}
-	})
-
-	fetchDatabase(ctx)
-	// Output:
-	// wait_attempts_total orders-db +1
-	// wait_errors_total orders-db +1
-	// wait_attempts_total orders-db +1
+	_ = wait.Retry(time.Minute, func() *wait.RetryError { return nil })
 }
 
 func ExampleUntilWithContext() {
-	ctx, cancel := context.WithCancel(fast())
+	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 
 	runs := 0
@@ -265,38 +283,38 @@ func ExampleUntilWithContext() {
 		if runs++; runs == 3 {
 			cancel()
 		}
-	}, time.Minute)
+	}, time.Millisecond)
 
 	fmt.Println(runs)
 	// Output: 3
 }
 
 func ExamplePollUntilContextTimeout() {
-	ctx, api := fast(), newAPI("creating", "available")
+	polls := 0
 
-	err := wait.PollUntilContextTimeout(ctx, time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
-		db, err := api.Get(ctx, "orders-db")
-		return db.State == "available", err
+	err := wait.PollUntilContextTimeout(context.Background(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		polls++
+		return polls == 2, nil
 	})
 
-	fmt.Println(err)
-	// Output: <nil>
+	fmt.Println(polls, err)
+	// Output: 2 <nil>
 }
 
 func ExampleStateChangeConf() {
-	ctx, api := fast(), newAPI("creating", "available")
+	replies := []string{"creating", "available"}
 
 	conf := wait.StateChangeConf{
-		Pending: []string{"creating"},
-		Target:  []string{"available"},
-		Timeout: 20 * time.Minute,
+		Pending:      []string{"creating"},
+		Target:       []string{"available"},
+		Timeout:      20 * time.Minute,
+		PollInterval: time.Millisecond,
 		Refresh: func() (any, string, error) {
-			db, err := api.Get(ctx, "orders-db")
-			return db, db.State, err
+			defer func() { replies = replies[1:] }()
+			return "orders-db", replies[0], nil
 		},
 	}
-	result, err := conf.WaitForStateContext(ctx)
 
-	fmt.Println(result.(database).State, err)
-	// Output: available <nil>
+	fmt.Println(conf.WaitForStateContext(context.Background()))
+	// Output: orders-db <nil>
 }

@@ -18,8 +18,12 @@ import (
 // not shown yet, so that a reconcile on stale data does not make them again.
 //
 // The order of use is expect, then write; check, then list. Event handlers call
-// Observe. A write that was definitely rejected is taken back with Observe too;
-// one that timed out may have landed, and is not.
+// Observe. A write that failed may have landed all the same, so take it back
+// with Observe only if it was never sent.
+//
+// It is for creates and deletes, under ids that name the object. It is not for
+// updates: one that changes nothing sends no event, and another writer's event
+// looks the same. With controller-runtime, use package ctrlwait instead.
 //
 // The zero value is ready to use, and safe for any mix of goroutines. Nothing
 // is evicted silently, and an owner with nothing outstanding holds no memory.
@@ -82,8 +86,9 @@ func (e *Expectations) Expect(o Owner, ids ...string) {
 }
 
 // ExpectN adds n writes under one id, for objects whose names the server
-// generates. It renews the id's age, unless the id has expired.
-// An n of 0 or less does nothing.
+// generates. Any such object's event then counts, even an older one's, so it is
+// safer to choose the names and use Expect. ExpectN renews the id's age,
+// unless the id has expired. An n of 0 or less does nothing.
 func (e *Expectations) ExpectN(o Owner, id string, n int) {
 	if n <= 0 {
 		return

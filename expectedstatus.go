@@ -8,7 +8,8 @@ import (
 // ExpectedStatus remembers the status that a controller last decided on for
 // each object, to override the older copy in its cache. A reconcile opens with
 // Sync and closes with Commit; then a status never goes backwards and a failed
-// write is never lost.
+// write is never lost. It is for a status that has one writer, since what it
+// remembers overrides what anyone else writes.
 //
 // The zero value is ready to use, and safe for any mix of goroutines. There is
 // no TTL: call Forget when an object is deleted, and when another process may

@@ -294,3 +294,29 @@ func TestARoundThatLostItsCallersDoesNotDelayTheNext(t *testing.T) {
 		tl.expect(t, seconds(10), 10*sec)
 	})
 }
+
+func TestRoundsNeverOverlap(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, 10*sec) })}
+		var callers sync.WaitGroup
+		for key := range 3 {
+			callers.Go(func() { _, _ = b.Get(t.Context(), key) })
+			time.Sleep(sec)
+		}
+		callers.Wait()
+		tl.expect(t, seconds(0, 10), 20*sec)
+	})
+}
+
+func TestHalvesThatWereRefusedAreNotJoinedAgain(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var asked []string
+		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(_ context.Context, call int, keys []int) error {
+			asked = append(asked, fmt.Sprint(keys))
+			refused := wait.Throttled(errBoom)
+			return nth([]error{errBoom, refused, refused, nil, refused, nil}, call)
+		})}
+		assert.Empty(t, failedKeys(awaitKeys(t, b, 5)))
+		assert.Equal(t, []string{"[0 1 2 3 4]", "[0 1]", "[2 3 4]", "[0 1]", "[2 3 4]", "[2 3 4]"}, asked)
+	})
+}

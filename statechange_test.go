@@ -258,3 +258,28 @@ func TestAPausingWaiterHoldsNoGoroutine(t *testing.T) {
 		assert.Zero(t, libraryGoroutines())
 	})
 }
+
+func TestARefreshThatIsAbandoned(t *testing.T) {
+	scenario(t, "has an event that says why", func(t *testing.T, tl *timeline) {
+		ctx, events := observed(t.Context())
+		conf := taking(time.Minute, tl.conf("p"))
+		conf.Timeout = sec
+		_, _ = conf.WaitForStateContext(ctx)
+		assert.Equal(t, []wait.Event{{Attempt: 1, Elapsed: 31 * sec, Err: wait.ErrWaitTimeout, Final: true, Wanted: "t"}}, *events)
+	})
+	scenario(t, "has its full grace if it starts late", func(t *testing.T, tl *timeline) {
+		conf := tl.conf("p")
+		conf.Timeout, conf.PollInterval = sec, time.Minute
+		refresh := conf.Refresh
+		conf.Refresh = func() (any, string, error) {
+			defer time.Sleep(time.Duration(len(tl.times())) * time.Minute)
+			return refresh()
+		}
+		_, _ = conf.WaitForStateContext(wait.WithObserver(t.Context(), func(e wait.Event) {
+			if !e.Final {
+				time.Sleep(10 * sec)
+			}
+		}))
+		tl.expect(t, seconds(0, 10), 40*sec)
+	})
+}

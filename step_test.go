@@ -381,7 +381,11 @@ func TestAStreakAfterAFailure(t *testing.T) {
 	scenario(t, "takes a hint", func(t *testing.T, tl *timeline) {
 		s := stepper{states: streakOf(2), refresh: tl.refresh("! t~")}
 		require.Error(t, s.finish(t))
-		assert.Equal(t, time.Minute, s.after(t))
+		ctx, events := observed(t.Context())
+		step, err := s.step(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, time.Minute, step.After)
+		assert.Equal(t, "later", (*events)[0].Note)
 	})
 }
 
@@ -485,5 +489,47 @@ func TestAStepTakesNoLastLook(t *testing.T) {
 		step, err := s.step(deadlineIn(t, 10*sec))
 		require.NoError(t, err)
 		assert.Equal(t, time.Minute, step.After)
+	})
+}
+
+func TestWhatAFailedCallSaves(t *testing.T) {
+	scenario(t, "a timeout without a last attempt, so that the next call looks", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: time.Minute, Timeout: time.Minute, Grace: -1}, states: toT, refresh: tl.refresh("p t")}
+		require.ErrorIs(t, s.finish(t), wait.ErrWaitTimeout)
+		refresh := s.refresh
+		s.refresh = func(ctx context.Context) (int, string, error) { require.NoError(t, ctx.Err()); return refresh(ctx) }
+		require.NoError(t, s.finish(t))
+		assert.Equal(t, "v1.done", s.checkpoint)
+	})
+	scenario(t, "a broken streak", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: sec}, states: streakOf(2), refresh: tl.refresh("! t ! t")}
+		require.Error(t, s.finish(t))
+		require.Error(t, s.finish(t))
+		require.NoError(t, s.finish(t))
+		tl.expect(t, seconds(0, 0, 1, 1, 2), 2*sec)
+	})
+	scenario(t, "the start of a spell of absence, under a RetryAfter", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Interval: 10 * sec, Timeout: 15 * sec, Attempts: 9}, states: states{Target: toT.Target, AbsentFor: 15 * sec},
+			refresh: tl.refresh("- ! 429 -")}
+		require.ErrorIs(t, s.finish(t), errBoom)
+		require.ErrorIs(t, s.finish(t), wait.ErrWaitTimeout)
+		time.Sleep(7 * sec)
+		e := explained(t, s.finish(t))
+		assertBare(t, wait.ErrAbsent, e.Cause)
+		assert.Equal(t, 2, e.Attempts)
+	})
+	scenario(t, "a RetryAfter that ends at the very Timeout", func(t *testing.T, tl *timeline) {
+		s := stepper{policy: wait.Policy{Timeout: 7 * sec, Grace: -1}, states: toT, refresh: tl.refresh("429")}
+		for range 2 {
+			require.ErrorIs(t, s.finish(t), wait.ErrWaitTimeout)
+		}
+	})
+}
+
+func TestAStepThatFailsAfterItsDeadlineSaysSo(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		s := stepper{states: toT, refresh: func(ctx context.Context) (int, string, error) { <-ctx.Done(); return 0, "", errBoom }}
+		_, err := s.step(deadlineIn(t, sec))
+		assert.EqualError(t, err, "context deadline exceeded after 1s (1 attempt): wanted t: last error: boom")
 	})
 }

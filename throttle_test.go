@@ -177,6 +177,8 @@ func TestALastAttemptGoesToTheFront(t *testing.T) {
 			time.Sleep(ms)
 			_ = wait.Do(deadlineIn(t, c.context), c.policy, tl.failing(nil))
 			assert.Equal(t, c.calls, tl.times())
+			once(t.Context(), c.policy.Throttle, nil)
+			assert.Equal(t, time.Duration(100+len(c.calls))*sec, tl.now(), "it has left no ticket behind")
 		})
 	}
 }

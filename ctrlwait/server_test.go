@@ -266,7 +266,7 @@ var scenarios = []scenario{
 	{"the watch stalls", true, behaviour{}, scaleUp, writes{post: 3}},
 	{"a create's reply is lost", true, behaviour{}, func(tr *trial) {
 		tr.failCreate(func(send func() (*http.Response, error)) (*http.Response, error) {
-			discard(send()) //nolint:bodyclose // discard closes it
+			discard(send())
 			return nil, io.ErrUnexpectedEOF
 		})
 	}, writes{post: 3}},
@@ -281,7 +281,7 @@ var scenarios = []scenario{
 			late <- send
 			return reply(http.StatusGatewayTimeout), nil
 		})
-		discard((<-late)()) //nolint:bodyclose // discard closes it
+		discard((<-late)())
 		tr.poke(tr.web)
 	}, writes{post: 3}},
 	{"deleted children have a finalizer", true, behaviour{finalizers: true}, func(tr *trial) {

@@ -1,0 +1,57 @@
+package compare
+
+import (
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// read returns the contents of the files that match the patterns, by path.
+func read(t *testing.T, patterns ...string) map[string]string {
+	files := map[string]string{}
+	for _, pattern := range patterns {
+		paths, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, paths, pattern)
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			files[path] = string(data)
+		}
+	}
+	return files
+}
+
+func TestCodeInDocsComesFromExamples(t *testing.T) {
+	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
+	var examples string
+	for _, text := range read(t, "../example*_test.go", "../ctrlwait/example_test.go", "../ctrlwait/recipes_test.go") {
+		examples += squeeze(text)
+	}
+	for path, text := range read(t, "../README.md", "../docs/*.md") {
+		for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			assert.True(t, strings.Contains(examples, squeeze(block[1])), "%s has code that no example has:\n%s", path, block[1])
+		}
+	}
+}
+
+// A documentation site makes its playground from Play.
+func TestEveryExampleStandsAlone(t *testing.T) {
+	for path, text := range read(t, "../example*_test.go", "../ctrlwait/example_test.go") {
+		file, err := parser.ParseFile(token.NewFileSet(), path, text, parser.ParseComments)
+		require.NoError(t, err)
+		for _, example := range doc.Examples(file) {
+			if assert.NotNil(t, example.Play, "%s: Example%s", path, example.Name) {
+				assert.Len(t, example.Play.Decls, 2, "%s: Example%s has more than imports and main", path, example.Name)
+			}
+		}
+	}
+}
