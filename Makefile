@@ -1,10 +1,10 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-MODULES := . compare examples/controller examples/provider
+MODULES := . ctrlwait waitfix compare examples/controller examples/provider
 
 RELEASED := 6d8da3e
 
-.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-controller e2e-provider bench chart
+.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix install bench chart
 
 test:
 	go test -race ./...
@@ -41,14 +41,22 @@ soak:
 fuzz:
 	go test -run '^$$' -fuzz FuzzCheckpoint -fuzztime 1m .
 
-e2e: e2e-controller e2e-provider
+e2e: e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix
 
-e2e-controller:
-	apiserver=$$(scripts/tool kube-apiserver); etcd=$$(scripts/tool etcd); cd examples/controller; \
+e2e-ctrlwait: DIR := ctrlwait
+e2e-controller: DIR := examples/controller
+e2e-ctrlwait e2e-controller:
+	apiserver=$$(scripts/tool kube-apiserver); etcd=$$(scripts/tool etcd); cd $(DIR); \
 	TEST_ASSET_KUBE_APISERVER=$$apiserver TEST_ASSET_ETCD=$$etcd go test -race -count=1 -timeout=20m -v .
 
 e2e-provider:
 	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .
+
+e2e-waitfix:
+	cd waitfix && go test -count=1 -timeout=20m -v .
+
+install:
+	scripts/check-install
 
 # Many short rounds, so that a slow spell of the machine falls on every contender.
 bench:

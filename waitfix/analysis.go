@@ -1,0 +1,229 @@
+package main
+
+import (
+	"context"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ast/edge"
+	"golang.org/x/tools/go/ast/inspector"
+	"golang.org/x/tools/go/packages"
+)
+
+// An analysis decides which sites move, over the whole module and all its
+// builds at once. A declaration in one package can be held back by a call in
+// another, which is why this is no go/analysis pass: facts flow only one way.
+type analysis struct {
+	module *module
+	report *report
+	own    map[string]bool // the import paths of the module's packages
+
+	classes   map[spot]*class
+	touched   map[types.Type]bool
+	sites     map[spot]*site
+	crossings map[[2]spot]*crossing
+	functions map[spot][]function // by the position of their name
+	checks    []errorCheck
+	later     []func() // what depends on the classes being settled
+
+	provider provider
+}
+
+// A file is a source as one build sees it.
+type file struct {
+	*analysis
+	*source
+	pkg  *packages.Package
+	info *types.Info
+}
+
+// A site is a mention of a top-level name of an original.
+type site struct {
+	file      *file
+	name      *ast.Ident
+	qualifier *ast.Ident // nil under a dot import
+	class     *class
+}
+
+// analyze fills in the rewrite of each source, and the report.
+func analyze(ctx context.Context, m *module, builds []*build, rep *report) error {
+	a := &analysis{
+		module: m, report: rep, own: map[string]bool{}, classes: map[spot]*class{}, touched: map[types.Type]bool{},
+		sites: map[spot]*site{}, crossings: map[[2]spot]*crossing{}, functions: map[spot][]function{},
+	}
+	for _, b := range builds {
+		for _, p := range b.packages {
+			a.own[p.PkgPath] = true
+		}
+	}
+	for _, b := range builds {
+		b.eachFile(m, func(p *packages.Package, syntax *ast.File, s *source) {
+			f := &file{a, s, p, p.TypesInfo}
+			for cur := range inspector.New([]*ast.File{syntax}).Root().Preorder() {
+				f.findSites(cur)
+				f.traceFlows(cur)
+				f.findErrorChecks(cur)
+				f.findDepartures(cur)
+			}
+		})
+	}
+	if err := a.settleErrorChecks(ctx); err != nil {
+		return err
+	}
+	for _, f := range a.later {
+		f()
+	}
+	a.plan()
+	return nil
+}
+
+func (f *file) placeOf(pos token.Pos) place {
+	return place{f.name, f.position(pos).Line}
+}
+
+// position returns where pos is in the source. Line directives count only in
+// the output of cgo, where they lead back to it.
+func (f *file) position(pos token.Pos) token.Position {
+	return f.pkg.Fset.PositionFor(pos, f.pkg.Fset.File(pos).Name() != f.path)
+}
+
+// findSites records a site, and whatever about its use the swap cannot keep.
+func (f *file) findSites(cur inspector.Cursor) {
+	switch n := cur.Node().(type) {
+	case *ast.CompositeLit:
+		f.nameFields(n)
+	case *ast.Ident:
+		obj := f.info.Uses[n]
+		if pkg, ok := obj.(*types.PkgName); ok {
+			// An import stays if it is used for anything but a site.
+			if sel, ok := cur.Parent().Node().(*ast.SelectorExpr); ok && !isOriginal(f.info.Uses[sel.Sel]) {
+				f.rewrite.keep(pkg.Imported().Path(), n.Name)
+			}
+			return
+		}
+		if !hasOriginalNames(pathOf(obj)) {
+			return
+		}
+		s, whole := &site{file: f, name: n}, cur
+		if kind, _ := cur.ParentEdge(); kind == edge.SelectorExpr_Sel {
+			whole = cur.Parent()
+			s.qualifier, _ = whole.Node().(*ast.SelectorExpr).X.(*ast.Ident)
+		}
+		call := callOf(whole)
+		switch {
+		case isOriginal(obj):
+			s.class = f.classAt(n.Pos())
+			f.sites[f.spotAt(n.Pos())] = s
+			f.examine(s, obj, call)
+		case is(obj, kubernetesPath, "Backoff", "DelayWithReset", "Timer") && call == nil && whole != cur:
+			if _, isMethod := obj.(*types.Func); isMethod {
+				f.classOf(whole.Node().(ast.Expr)).pin("a method that has a clock's type in its own is used as a value")
+			}
+		case whole == cur && obj.Pkg().Scope().Lookup(obj.Name()) == obj:
+			f.rewrite.keep(pathOf(obj), ".")
+		}
+	}
+}
+
+// callOf returns the call whose function is cur, or nil.
+func callOf(cur inspector.Cursor) *ast.CallExpr {
+	switch kind, _ := cur.ParentEdge(); kind {
+	case edge.CallExpr_Fun:
+		return cur.Parent().Node().(*ast.CallExpr)
+	case edge.ParenExpr_X:
+		return callOf(cur.Parent())
+	}
+	return nil
+}
+
+func (f *file) examine(s *site, obj types.Object, call *ast.CallExpr) {
+	switch name := obj.Name(); {
+	case f.generated:
+		s.class.pin("generated code uses it, in " + f.name)
+	case !f.selected:
+		s.class.pin("a package that was not named uses it, in " + f.name)
+	case !slices.Contains(kubernetesNames, name) && !slices.Contains(retryNames, name):
+		s.class.pin("wait has no " + name)
+	case call == nil && (name == "RealTimer" || slices.Contains(genericNames, name)):
+		s.class.pin(name + " is used as a value, and has another type in wait")
+	case call != nil && is(obj, kubernetesPath, "NewExponentialBackoffManager", "NewJitteredBackoffManager") && f.info.Types[call.Args[len(call.Args)-1]].IsNil():
+		// A nil clock has no type to infer the timer's from.
+		f.ifMoved(s.class, func() { f.insert(s.name.End(), "["+ours+"ClockTimer]") })
+	}
+}
+
+func (f *file) ifMoved(c *class, then func()) {
+	f.later = append(f.later, func() {
+		if !c.stays() {
+			then()
+		}
+	})
+}
+
+// nameFields adds the names to a StateChangeConf literal that has none, since
+// ours has one more field.
+func (f *file) nameFields(lit *ast.CompositeLit) {
+	s, ok := deref(f.info.TypeOf(lit)).Underlying().(*types.Struct)
+	if !ok || len(lit.Elts) == 0 || !is(s.Field(0), retryPath, "Delay") {
+		return
+	}
+	if _, keyed := lit.Elts[0].(*ast.KeyValueExpr); keyed {
+		return
+	}
+	if f.frozen() {
+		f.classOf(lit).pin("a literal without field names cannot be changed, in " + f.name)
+	}
+	f.ifMoved(f.classOf(lit), func() {
+		for i, e := range lit.Elts {
+			f.edit(e.Pos(), e.Pos(), s.Field(i).Name()+": ", -maxOrder)
+		}
+	})
+}
+
+// plan turns the decisions into edits.
+func (a *analysis) plan() {
+	generated := map[*source]bool{}
+	for _, s := range a.sites {
+		f, path := s.file, pathOf(s.file.info.Uses[s.name])
+		start, local := s.name.Pos(), "."
+		if s.qualifier != nil {
+			start, local = s.qualifier.Pos(), s.qualifier.Name
+		}
+		switch {
+		case f.frozen():
+			generated[f.source] = f.generated && f.selected
+		case s.class.stays():
+			f.rewrite.stay(path, local, f.span(start, s.name.Pos()), f.scopeAt(start))
+			a.report.left = append(a.report.left, remark{f.placeOf(start), s.name.Name + ": " + s.class.root().reason})
+		default:
+			f.edit(start, s.name.Pos(), ours, 0)
+			a.provider.moved(path, f.placeOf(start))
+		}
+	}
+	for _, c := range a.crossings {
+		if c.from.stays() != c.to.stays() {
+			c.convert()
+		}
+	}
+	for _, s := range a.module.sorted() {
+		if generated[s] {
+			a.report.note("%s is generated, and keeps the original: change its generator", s.name)
+		}
+	}
+	a.provider.warn(a.report)
+}
+
+func (c *crossing) convert() {
+	obj := originalType(deref(c.typ))
+	name := ours + obj.Name()
+	if c.to.stays() {
+		name = qualifierOf(pathOf(obj)) + obj.Name()
+		c.file.report.left = append(c.file.report.left, remark{c.file.placeOf(c.expr.Pos()), "a conversion to " + obj.Name() + ": " + c.to.root().reason})
+	}
+	if deref(c.typ) != c.typ {
+		name = "(*" + name + ")"
+	}
+	c.file.wrap(c.expr, name+"(", ")")
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"go/ast"
+	"go/constant"
+	"go/types"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/tools/go/ast/inspector"
+)
+
+// findDepartures warns of code that will behave differently. The names, such as
+// T2, are those of docs/migrating.md.
+func (f *file) findDepartures(cur inspector.Cursor) {
+	switch n := cur.Node().(type) {
+	case *ast.CompositeLit:
+		f.checkConfLiteral(n)
+	case *ast.AssignStmt:
+		for i, lhs := range n.Lhs {
+			obj := f.objectOf(lhs)
+			if is(obj, runtimePath, "ReallyCrash", "PanicHandlers") && !f.frozen() {
+				f.report.warn(f.placeOf(lhs.Pos()), "K5: %s has no effect on wait's loops, which let a panic pass through untouched: "+
+					"add \"defer runtime.HandleCrash()\" to the callbacks that need it", obj.Name())
+			}
+			if sel, ok := lhs.(*ast.SelectorExpr); ok && pathOf(obj) == retryPath && len(n.Rhs) == len(n.Lhs) {
+				f.checkConf(f.classOf(sel), map[string]ast.Expr{obj.Name(): n.Rhs[i]})
+			}
+		}
+	case *ast.Ident:
+		if obj := f.info.Defs[n]; obj != nil && obj.Exported() {
+			f.checkExported(cur, obj)
+		}
+		if obj := f.info.Uses[n]; is(obj, waitPath, "SetDefaultObserver") {
+			f.provider.observed = true
+		} else if obj != nil && obj.Name() == "Serve" && strings.HasPrefix(pathOf(obj), "github.com/hashicorp/terraform-plugin-") {
+			f.provider.serve = f.placeOf(n.Pos())
+		}
+	}
+}
+
+func (f *file) checkConfLiteral(lit *ast.CompositeLit) {
+	s, ok := deref(f.info.TypeOf(lit)).Underlying().(*types.Struct)
+	if !ok || s.NumFields() == 0 || !is(s.Field(0), retryPath, "Delay") {
+		return
+	}
+	fields := map[string]ast.Expr{}
+	for i, e := range lit.Elts {
+		if pair, ok := e.(*ast.KeyValueExpr); ok {
+			fields[pair.Key.(*ast.Ident).Name] = pair.Value
+		} else {
+			fields[s.Field(i).Name()] = e
+		}
+	}
+	f.checkConf(f.classOf(lit), fields)
+}
+
+func (f *file) checkConf(conf *class, fields map[string]ast.Expr) {
+	duration := func(name string) time.Duration { // 0 unless it is a constant
+		if value := f.info.Types[fields[name]].Value; value != nil {
+			n, _ := constant.Int64Val(constant.ToInt(value))
+			return time.Duration(n)
+		}
+		return 0
+	}
+	least, interval := duration("MinTimeout"), duration("PollInterval")
+	const ignoredFrom = 3 * time.Minute // by the original
+	f.ifMoved(conf, func() {
+		if least > 10*time.Second && (interval <= 0 || interval >= ignoredFrom) {
+			f.report.warn(f.placeOf(fields["MinTimeout"].Pos()), "T2: with a MinTimeout of %v the original paused for %[1]v and 10s in turn, "+
+				"and wait always pauses for %[1]v: to keep the old mean pace, set PollInterval to %v", least, (least+10*time.Second)/2)
+		}
+		if interval >= ignoredFrom {
+			f.report.warn(f.placeOf(fields["PollInterval"].Pos()), "T3: the original ignored a PollInterval of %v, and wait obeys it: "+
+				"to keep the old pace, remove it", interval)
+		}
+	})
+}
+
+// checkExported warns if obj is part of the module's API, and its type changes.
+func (f *file) checkExported(cur inspector.Cursor, obj types.Object) {
+	if f.pkg.Name == "main" || strings.HasSuffix(f.path, "_test.go") || slices.Contains(strings.Split(f.pkg.PkgPath, "/"), "internal") || !f.touches(obj.Type()) {
+		return
+	}
+	for outer := range cur.Enclosing((*ast.BlockStmt)(nil), (*ast.FuncType)(nil), (*ast.FuncDecl)(nil)) {
+		if decl, ok := outer.Node().(*ast.FuncDecl); !ok || decl.Name != cur.Node() {
+			return // local, or a parameter
+		}
+	}
+	f.later = append(f.later, func() {
+		if f.changes(slot{typ: obj.Type(), class: func() *class { return f.classOfObject(obj) }}) {
+			f.report.warn(f.placeOf(obj.Pos()), "the type of exported %s changes, so other modules that use it must move too: "+
+				"release this as a breaking change, or leave the package out", obj.Name())
+		}
+	})
+}
+
+// changes reports whether the type of s, as it is spelled, has a moved type in it.
+func (f *file) changes(s slot) bool {
+	switch t := types.Unalias(s.typ).(type) {
+	case *types.Named:
+		return f.touches(t) && !types.IsInterface(t) && !s.class().stays() && membersOf(t.Underlying()) == nil || isOriginal(t.Obj()) && !s.class().stays()
+	case *types.Map:
+		return f.changes(s.as(t.Key())) || f.changes(s.as(t.Elem()))
+	case interface{ Elem() types.Type }:
+		return f.changes(s.as(t.Elem()))
+	default:
+		return slices.ContainsFunc(membersOf(t), func(v *types.Var) bool { return f.changes(f.member(v, s)) })
+	}
+}
+
+// A provider is what is known of the module as a Terraform provider.
+type provider struct {
+	first    place // its first wait that moves, if any
+	serve    place // where it starts
+	observed bool  // it has a default observer already
+}
+
+func (p *provider) moved(path string, at place) {
+	if path != kubernetesPath && (p.first.file == "" || cmp.Or(cmp.Compare(at.file, p.first.file), cmp.Compare(at.line, p.first.line)) < 0) {
+		p.first = at
+	}
+}
+
+func (p *provider) warn(rep *report) {
+	if p.first.file != "" && !p.observed {
+		rep.warn(cmp.Or(p.serve, p.first), "T11: wait logs nothing by itself: to get the lines under TF_LOG back, add to main: %s",
+			`wait.SetDefaultObserver(func(e wait.Event) { log.Printf("[DEBUG] %v", e) })`)
+	}
+}

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/txtar"
+)
+
+// A fixture is a module in a temporary folder.
+type fixture struct {
+	testing.TB
+	dir string
+}
+
+func newFixture(t testing.TB, archive string) fixture {
+	files, err := txtar.FS(txtar.Parse([]byte(archive)))
+	require.NoError(t, err)
+	f := fixture{t, t.TempDir()}
+	require.NoError(t, os.CopyFS(f.dir, files))
+	return f
+}
+
+// realFixture returns a module from testdata, whose dependencies are the real ones.
+func realFixture(t *testing.T, name string) fixture {
+	archive, err := os.ReadFile(filepath.Join("testdata", name+".txtar"))
+	require.NoError(t, err)
+	f := newFixture(t, string(archive))
+	f.goCommand("mod", "tidy")
+	return f
+}
+
+// stubs stand in for the originals where a test needs only some of their types,
+// or an old go line, which the real ones would raise.
+const stubs = `
+-- go.mod --
+module example.com/m
+
+go 1.25
+
+require (
+	example.com/dep v0.0.0
+	github.com/hashicorp/terraform-plugin-sdk/v2 v2.0.0
+	k8s.io/apimachinery v0.0.0
+)
+
+replace (
+	example.com/dep => ./_dep
+	github.com/hashicorp/terraform-plugin-sdk/v2 => ./_sdk
+	k8s.io/apimachinery => ./_k8s
+)
+-- _k8s/go.mod --
+module k8s.io/apimachinery
+-- _k8s/pkg/util/wait/wait.go --
+package wait
+
+import "time"
+
+type Backoff struct {
+	Duration       time.Duration
+	Factor, Jitter float64
+	Steps          int
+	Cap            time.Duration
+}
+
+type ConditionFunc func() (bool, error)
+
+var ErrWaitTimeout error
+
+func ExponentialBackoff(Backoff, ConditionFunc) error { return nil }
+func Jitter(d time.Duration, _ float64) time.Duration { return d }
+func WaitFor()                                        {}
+-- _sdk/go.mod --
+module github.com/hashicorp/terraform-plugin-sdk/v2
+-- _sdk/helper/retry/retry.go --
+package retry
+
+import "time"
+
+type StateRefreshFunc func() (interface{}, string, error)
+
+type StateChangeConf struct {
+	Delay                                     time.Duration
+	Pending                                   []string
+	Refresh                                   StateRefreshFunc
+	Target                                    []string
+	Timeout, MinTimeout, PollInterval         time.Duration
+	NotFoundChecks, ContinuousTargetOccurence int
+}
+
+func (*StateChangeConf) WaitForState() (interface{}, error) { return nil, nil }
+
+type RetryError struct {
+	Err       error
+	Retryable bool
+}
+
+type RetryFunc func() *RetryError
+
+func RetryableError(error) *RetryError { return nil }
+
+type NotFoundError struct{ LastError error }
+
+func (*NotFoundError) Error() string { return "" }
+-- _dep/go.mod --
+module example.com/dep
+-- _dep/dep.go --
+package dep
+
+import (
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/retry"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+type Options struct{ Backoff *wait.Backoff }
+
+type Pacer interface{ Pace() wait.Backoff }
+
+func Load() (wait.Backoff, error)  { return wait.Backoff{}, nil }
+func All(...wait.Backoff)          {}
+func Until(wait.ConditionFunc)     {}
+func Await(*retry.StateChangeConf) {}
+func Retry(retry.RetryFunc) error  { return nil }
+func Find() error                  { return &retry.NotFoundError{} }
+`
+
+func (f fixture) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f fixture) read(name string) string {
+	data, err := os.ReadFile(f.path(name))
+	require.NoError(f, err)
+	return string(data)
+}
+
+func (f fixture) write(name, text string) {
+	require.NoError(f, os.MkdirAll(filepath.Dir(f.path(name)), 0o777))
+	require.NoError(f, os.WriteFile(f.path(name), []byte(text), 0o666))
+}
+
+// snapshot returns every file and folder, by name.
+func (f fixture) snapshot() map[string]string {
+	files := map[string]string{}
+	require.NoError(f, fs.WalkDir(os.DirFS(f.dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if files[name] = ""; err == nil && !entry.IsDir() {
+			files[name] = f.read(name)
+		}
+		return err
+	}))
+	return files
+}
+
+func (f fixture) goCommand(args ...string) string {
+	f.Helper()
+	cmd := exec.CommandContext(f.Context(), "go", args...)
+	cmd.Dir = f.dir
+	out, err := cmd.CombinedOutput()
+	require.NoError(f, err, "go %v: %s", args, out)
+	return string(out)
+}
+
+func (f fixture) run(args ...string) (status int, stdout, stderr string) {
+	clone, err := filepath.Abs("..")
+	require.NoError(f, err)
+	var out, errs bytes.Buffer
+	status = run(f.Context(), f.dir, append([]string{"-replace", clone}, args...), &out, &errs)
+	return status, out.String(), errs.String()
+}
+
+// migrate runs waitfix, checks that a second run changes nothing, and returns the report.
+func (f fixture) migrate(args ...string) string {
+	f.Helper()
+	status, report, stderr := f.run(args...)
+	require.Zero(f, status, stderr)
+
+	after := f.snapshot()
+	status, second, stderr := f.run(args...)
+	require.Zero(f, status, stderr)
+	assert.Contains(f, second, "0 files moved")
+	assert.Equal(f, after, f.snapshot(), "the second run")
+	return report
+}
+
+// refuse runs waitfix, which must fail and change nothing, and returns what it said.
+func (f fixture) refuse(args ...string) string {
+	f.Helper()
+	before := f.snapshot()
+	status, _, stderr := f.run(args...)
+	assert.Equal(f, 1, status)
+	assert.Equal(f, before, f.snapshot())
+	assert.Contains(f, stderr, "no file was changed")
+	return stderr
+}

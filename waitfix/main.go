@@ -1,0 +1,148 @@
+// Waitfix moves a module from k8s.io/apimachinery/pkg/util/wait and the
+// Terraform plugin SDK's helper/retry to github.com/wait/wait.
+//
+// Usage, in the module:
+//
+//	waitfix [-diff] [-replace DIR] [packages]
+//
+// It rewrites the imports, and the aliases in the SDK's helper/resource, in tests
+// and behind build tags too. Where a value crosses to code that keeps the
+// original types, it converts the value or leaves it on the original. It updates
+// go.mod, go.sum and vendor through the go command, and warns where behaviour
+// will differ. It does not touch generated files, nested modules or, if packages
+// are named, any others; what those use keeps compiling.
+//
+// Nothing is written until the result has been type-checked, and a second run
+// changes nothing. The exit status is 0 if the module is migrated, with or
+// without warnings.
+//
+// The flags are:
+//
+//	-diff
+//		Print the changes as a unified diff, and write nothing.
+//	-replace DIR
+//		Point go.mod at the clone of wait in DIR.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := run(ctx, ".", os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(status)
+}
+
+type options struct {
+	diff     bool
+	replace  string
+	patterns []string
+}
+
+// run is the command, as run in dir. It returns the exit status.
+func run(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) int {
+	var o options
+	flags := flag.NewFlagSet("waitfix", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.BoolVar(&o.diff, "diff", false, "print the changes as a unified diff, and write nothing")
+	flags.StringVar(&o.replace, "replace", "", "point go.mod at the clone of wait in `DIR`")
+	flags.Usage = func() {
+		say(stderr, "usage: waitfix [-diff] [-replace DIR] [packages]")
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+		return 0
+	} else if err != nil {
+		return 2
+	}
+	o.patterns = flags.Args()
+	if err := migrate(ctx, dir, o, stdout, stderr); err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		say(stderr, "waitfix: %v", err)
+		if !errors.Is(err, errNotRestored) {
+			say(stderr, "waitfix: no file was changed")
+		}
+		return 1
+	}
+	return 0
+}
+
+func migrate(ctx context.Context, dir string, o options, stdout, stderr io.Writer) error {
+	m, err := openModule(ctx, dir, o)
+	if err != nil {
+		return err
+	}
+	rep := new(report)
+	var builds []*build
+	if err := step(stderr, "loading "+m.path, func() (err error) { builds, err = m.load(ctx, rep); return err }); err != nil {
+		return err
+	}
+	if err := analyze(ctx, m, builds, rep); err != nil {
+		return err
+	}
+
+	d, err := newDraft(m)
+	if err != nil {
+		return err
+	}
+	defer d.discard()
+	if err := d.rewrite(rep); err != nil {
+		return err
+	}
+	if rep.moved > 0 {
+		if err := step(stderr, "updating go.mod", func() error { return d.require(ctx, rep) }); err != nil {
+			return err
+		}
+		if err := step(stderr, "checking the result", func() error { return d.check(ctx, builds) }); err != nil {
+			return err
+		}
+	}
+	switch {
+	case o.diff:
+		d.printDiff(stdout)
+		stdout = stderr // so that the diff can be piped
+	case rep.moved > 0:
+		if err := step(stderr, "writing", func() error { return d.keep(ctx) }); err != nil {
+			return err
+		}
+	}
+	rep.print(stdout, o.diff)
+	return nil
+}
+
+// step runs f, and shows that it is running.
+func step(w io.Writer, what string, f func() error) error {
+	say(w, "waitfix: %s", what)
+	start, ticker, done := time.Now(), time.NewTicker(5*time.Second), make(chan struct{})
+	defer ticker.Stop()
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+				say(w, "waitfix: still %s (%v)", what, time.Since(start).Round(time.Second))
+			}
+		}
+	})
+	defer ticking.Wait()
+	defer close(done)
+	return f()
+}
+
+// say prints a line. If that fails there is nowhere left to say so.
+func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+)
+
+const (
+	waitPath       = "github.com/wait/wait"
+	kubernetesPath = "k8s.io/apimachinery/pkg/util/wait"
+	retryPath      = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/retry"
+	resourcePath   = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/resource" // has aliases of retry's names
+	runtimePath    = "k8s.io/apimachinery/pkg/util/runtime"
+)
+
+// The names that wait has of each original. Other versions of those have others.
+var (
+	kubernetesNames = strings.Fields(`Backoff BackoffManager BackoffUntil BackoffUntilWithContext ConditionFunc
+		ConditionWithContextFunc ContextForChannel DelayFunc ErrWaitTimeout ErrorInterrupted ExponentialBackoff
+		ExponentialBackoffWithContext Forever ForeverTestTimeout Group Interrupted Jitter JitterUntil JitterUntilWithContext
+		NeverStop NewExponentialBackoffManager NewJitteredBackoffManager NonSlidingUntil NonSlidingUntilWithContext Poll
+		PollImmediate PollImmediateInfinite PollImmediateInfiniteWithContext PollImmediateUntil PollImmediateUntilWithContext
+		PollImmediateWithContext PollInfinite PollInfiniteWithContext PollUntil PollUntilContextCancel PollUntilContextTimeout
+		PollUntilWithContext PollWithContext RealTimer Timer Until UntilWithContext`)
+	retryNames = strings.Fields(`NonRetryableError NotFoundError Retry RetryContext RetryError RetryFunc RetryableError
+		StateChangeConf StateRefreshFunc TimeoutError UnexpectedStateError`)
+
+	// convertibleNames are the types that convert to their namesakes, and lose nothing by it.
+	convertibleNames = strings.Fields(`Backoff ConditionFunc ConditionWithContextFunc DelayFunc StateRefreshFunc`)
+	// genericNames take any clock or manager, which makes them no plain values.
+	genericNames = strings.Fields(`BackoffUntil BackoffUntilWithContext NewExponentialBackoffManager NewJitteredBackoffManager`)
+)
+
+func hasOriginalNames(path string) bool {
+	return path == kubernetesPath || path == retryPath || path == resourcePath
+}
+
+func pathOf(obj types.Object) string {
+	if obj == nil || obj.Pkg() == nil {
+		return ""
+	}
+	return obj.Pkg().Path()
+}
+
+// isOriginal reports whether obj is a top-level name of an original.
+func isOriginal(obj types.Object) bool {
+	path := pathOf(obj)
+	return hasOriginalNames(path) && obj.Pkg().Scope().Lookup(obj.Name()) == obj && (path != resourcePath || slices.Contains(retryNames, obj.Name()))
+}
+
+func is(obj types.Object, path string, names ...string) bool {
+	return pathOf(obj) == path && slices.Contains(names, obj.Name())
+}
+
+// originalType returns the name of t, if it is a type of an original.
+func originalType(t types.Type) *types.TypeName {
+	if named, ok := types.Unalias(t).(*types.Named); ok && isOriginal(named.Obj()) {
+		return named.Obj()
+	}
+	return nil
+}
+
+func isType(t types.Type, names ...string) bool {
+	obj := originalType(t)
+	return obj != nil && slices.Contains(names, obj.Name())
+}
+
+func deref(t types.Type) types.Type {
+	if p, ok := types.Unalias(t).(*types.Pointer); ok {
+		return p.Elem()
+	}
+	return t
+}
+
+func isConvertible(t types.Type) bool {
+	return isType(t, convertibleNames...) || isType(deref(t), "Backoff")
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// A report is what a run has to tell. Places are relative to the module's root.
+type report struct {
+	moved          int // files
+	left, warnings []remark
+	notes          []string
+}
+
+type remark struct {
+	at   place
+	text string
+}
+
+// A place is a line of a file.
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string { return fmt.Sprint(p.file, ":", p.line) }
+
+func (r *report) warn(at place, format string, args ...any) {
+	r.warnings = append(r.warnings, remark{at, fmt.Sprintf(format, args...)})
+}
+
+func (r *report) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *report) print(w io.Writer, dry bool) {
+	list := func(label string, remarks []remark) int {
+		slices.SortFunc(remarks, func(a, b remark) int {
+			return cmp.Or(cmp.Compare(a.at.file, b.at.file), cmp.Compare(a.at.line, b.at.line), cmp.Compare(a.text, b.text))
+		})
+		remarks = slices.Compact(remarks) // several builds see one file
+		for _, m := range remarks {
+			say(w, "%v: %s: %s", m.at, label, m.text)
+		}
+		return len(remarks)
+	}
+	left, warnings := list("left", r.left), list("warning", r.warnings)
+	for _, note := range r.notes {
+		say(w, "%s", note)
+	}
+	verb := "moved"
+	if dry {
+		verb = "to move"
+	}
+	say(w, "%s %s, %s left on the originals, %s", count(r.moved, "file"), verb, count(left, "site"), count(warnings, "warning"))
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
