@@ -197,7 +197,7 @@ func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 func TestBadDayQuota(t *testing.T) {
 	for name, vary := range map[string]func(*day){
 		"as published": func(*day) {},
-		"all at once":  func(d *day) { d.spread, d.latency = 0, 0 },
+		"all at once":  func(d *day) { d.spread, d.latency = ms, 0 },
 		"deep bucket":  func(d *day) { d.burst *= 5 },
 		"slow replies": func(d *day) { d.latency = 300 * ms },
 	} {
