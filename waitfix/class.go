@@ -161,7 +161,7 @@ func (f *file) classOfSelection(t types.Type, path []int, obj types.Object, c *c
 		path = path[:len(path)-1]
 	}
 	for _, i := range path {
-		field := deref(t).Underlying().(*types.Struct).Field(i)
+		field := deref(t.Underlying()).Underlying().(*types.Struct).Field(i)
 		t, c = field.Type(), f.classOfMember(field, c)
 	}
 	return c

@@ -159,7 +159,7 @@ func (m *makers) findInCall(f *file, cur inspector.Cursor, call *ast.CallExpr) {
 	// The callee may wrap an error that it is given, or return a callback's.
 	for _, arg := range call.Args {
 		if lit, ok := arg.(*ast.FuncLit); ok {
-			at, _ := cur.FindNode(lit)
+			at, _ := cur.Inspector().Root().FindNode(lit)
 			m.findInBody(f, at)
 		} else if types.Identical(f.info.TypeOf(arg), errorType) {
 			m.find(f, cur, arg)

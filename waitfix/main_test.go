@@ -38,6 +38,8 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		{"func f(v any) {\n\tswitch b := v.(type) {\n\tcase wait.Backoff:\n\t\tdep.All(b)\n\t}\n}", "dep.All(kwait.Backoff(b))"},
 		{"func f(all func(func(wait.Backoff) bool)) {\n\tfor b := range all {\n\t\tdep.All(b)\n\t}\n}", "dep.All(kwait.Backoff(b))"},
 		{"func id[T any](v T) T { return v }\n\nvar _ = wait.ExponentialBackoff(id(*dep.Options{}.Backoff), nil)", "wait.ExponentialBackoff(wait.Backoff(id(*dep.Options{}.Backoff)), nil)"},
+		{"type c struct{ b wait.Backoff }\n\ntype p *c\n\nfunc f(p p) { dep.All(p.b) }", "dep.All(kwait.Backoff(p.b))"},
+		{"func f() {\n\tswitch dep.Retry(func() *retry.RetryError { return nil }).(type) {\n\tcase *retry.NotFoundError:\n\t}\n}", "case *retry.NotFoundError:"},
 		{"func f() { wait.WaitFor(); dep.All() }", "kwait.WaitFor()"},
 		{"var c = &retry.StateChangeConf{}\n\nfunc f() { dep.Await(c) }", "var c = &retry.StateChangeConf{}"},
 		{"var _ = dep.Retry(func() *retry.RetryError { return retry.RetryableError(nil) })", "func() *retry.RetryError { return retry.RetryableError(nil) }"},
