@@ -25,6 +25,7 @@ type analysis struct {
 	sites     map[spot]*site
 	crossings map[[2]spot]*crossing
 	functions map[spot][]function // by the position of their name
+	arguments map[spot][]argument // the errors passed for each parameter
 	checks    []errorCheck
 	later     []func() // what depends on the classes being settled
 
@@ -52,6 +53,7 @@ func analyze(ctx context.Context, m *module, builds []*build, rep *report) error
 	a := &analysis{
 		module: m, report: rep, own: map[string]bool{}, classes: map[spot]*class{}, touched: map[types.Type]bool{},
 		sites: map[spot]*site{}, crossings: map[[2]spot]*crossing{}, functions: map[spot][]function{},
+		arguments: map[spot][]argument{},
 	}
 	for _, b := range builds {
 		for _, p := range b.packages {

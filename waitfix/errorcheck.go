@@ -39,6 +39,26 @@ type function struct {
 	decl inspector.Cursor
 }
 
+// An argument is an error that is passed to one of the module's functions.
+type argument struct {
+	file *file
+	call inspector.Cursor
+	expr ast.Expr
+}
+
+func (f *file) noteArguments(cur inspector.Cursor, callee types.Object) {
+	fn, ok := callee.(*types.Func)
+	if !ok || !f.own[pathOf(fn)] {
+		return
+	}
+	params, args := fn.Signature().Params(), cur.Node().(*ast.CallExpr).Args
+	for i := range min(params.Len(), len(args)) {
+		if p := params.At(i); types.Identical(p.Type(), errorType) {
+			f.arguments[f.spotAt(p.Pos())] = append(f.arguments[f.spotAt(p.Pos())], argument{f, cur, args[i]})
+		}
+	}
+}
+
 func (f *file) findErrorChecks(cur inspector.Cursor) {
 	check := func(err, target ast.Expr, kind checkKind) {
 		t := deref(deref(f.info.TypeOf(target)))
@@ -66,8 +86,9 @@ func (f *file) findErrorChecks(cur inspector.Cursor) {
 			}
 		}
 	case *ast.CallExpr:
-		// By name, so that the same functions of other errors packages, and testify's, count too.
 		callee, last := typeutil.Callee(f.info, n), len(n.Args)-1
+		f.noteArguments(cur, callee)
+		// By name, so that the same functions of other errors packages, and testify's, count too.
 		switch index, generic := n.Fun.(*ast.IndexExpr); {
 		case callee == nil:
 		case last >= 1 && slices.Contains([]string{"Is", "ErrorIs"}, callee.Name()):
@@ -122,6 +143,11 @@ func (m *makers) find(f *file, cur inspector.Cursor, e ast.Expr) {
 	case *ast.Ident:
 		if at, value := f.lastAssignment(cur, e); value != nil {
 			m.find(f, at, value)
+		} else if v, ok := f.info.Uses[e].(*types.Var); ok && f.own[pathOf(v)] && !m.visited[f.spotAt(v.Pos())] {
+			m.visited[f.spotAt(v.Pos())] = true
+			for _, arg := range f.arguments[f.spotAt(v.Pos())] {
+				m.find(arg.file, arg.call, arg.expr)
+			}
 		}
 	case *ast.SelectorExpr, *ast.UnaryExpr:
 		if isOriginal(f.objectOf(e)) || originalType(deref(f.info.TypeOf(e))) != nil {

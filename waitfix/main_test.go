@@ -40,6 +40,11 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		{"func id[T any](v T) T { return v }\n\nvar _ = wait.ExponentialBackoff(id(*dep.Options{}.Backoff), nil)", "wait.ExponentialBackoff(wait.Backoff(id(*dep.Options{}.Backoff)), nil)"},
 		{"type c struct{ b wait.Backoff }\n\ntype p *c\n\nfunc f(p p) { dep.All(p.b) }", "dep.All(kwait.Backoff(p.b))"},
 		{"func f() {\n\tswitch dep.Retry(func() *retry.RetryError { return nil }).(type) {\n\tcase *retry.NotFoundError:\n\t}\n}", "case *retry.NotFoundError:"},
+		{"func gone(err error) bool { _, ok := err.(*retry.NotFoundError); return ok }\n\nvar _ = gone(dep.Find())", "err.(*retry.NotFoundError)"},
+		{
+			"func late(err error) bool { return err != wait.ErrWaitTimeout }\n\nvar _ = late(dep.Find()) || late(wait.ExponentialBackoff(wait.Backoff{}, nil))",
+			"(err != kwait.ErrWaitTimeout && err != wait.ErrWaitTimeout)",
+		},
 		{"func f() { wait.WaitFor(); dep.All() }", "kwait.WaitFor()"},
 		{"var c = &retry.StateChangeConf{}\n\nfunc f() { dep.Await(c) }", "var c = &retry.StateChangeConf{}"},
 		{"var _ = dep.Retry(func() *retry.RetryError { return retry.RetryableError(nil) })", "func() *retry.RetryError { return retry.RetryableError(nil) }"},
