@@ -217,15 +217,15 @@ func (r *round[K, V]) answerSuspects() {
 // go first next time. Those that did go first have had their chance, or one
 // fetch that always fails could use up the only call that the API allows.
 func (r *round[K, V]) passOver(f *fetch[K, V]) {
+	err := hideAbsence(f.err)
 	if f.first {
-		r.answer(f, hideAbsence(f.err), nil)
+		r.answer(f, err, nil)
 		return
 	}
 	var maxKeys int
 	if f.narrowed {
 		maxKeys = len(f.requests)
 	}
-	err := hideAbsence(f.err)
 	for _, req := range f.requests {
 		r.batch.passedOver.add(req.key, maxKeys)
 		req.answer(err, nil)

@@ -204,15 +204,19 @@ func (w *stepper) conclude(res result, h *history) outcome {
 	return w.whileWaiting(res, h)
 }
 
+// whileWaiting decides as ForState would. The other phases come here too, with
+// whatever is not special to them.
 func (w *stepper) whileWaiting(res result, h *history) outcome {
 	out := w.decide(res)
 	switch {
 	case res.decision == reached:
 		w.saved = checkpoint{phase: done}
-	case out.final:
-		w.save(w.failedPhase(), h, w.hold(res))
-	default:
+	case !out.final:
 		w.save(waiting, h, out.next.length)
+	case w.saved.phase.afterFailure():
+		w.failAgain(h, w.hold(res))
+	default:
+		w.save(w.failedPhase(), h, w.hold(res))
 	}
 	return out
 }
@@ -248,16 +252,7 @@ func (w *stepper) afterFailure(res result, h *history) outcome {
 		w.save(w.saved.phase, h, d)
 		return outcome{next: pause{length: d}}
 	}
-	out := w.decide(res)
-	switch {
-	case res.decision == reached:
-		w.saved = checkpoint{phase: done}
-	case out.final:
-		w.failAgain(h, w.hold(res))
-	default:
-		w.save(waiting, h, out.next.length)
-	}
-	return out
+	return w.whileWaiting(res, h)
 }
 
 // hold returns the pause that must follow res, even if the wait has failed.

@@ -167,8 +167,8 @@ func (f *file) ifMoved(c *class, then func()) {
 // nameFields adds the names to a StateChangeConf literal that has none, since
 // ours has one more field.
 func (f *file) nameFields(lit *ast.CompositeLit) {
-	s, ok := deref(f.info.TypeOf(lit)).Underlying().(*types.Struct)
-	if !ok || len(lit.Elts) == 0 || !is(s.Field(0), retryPath, "Delay") {
+	s := confStruct(f.info.TypeOf(lit))
+	if s == nil || len(lit.Elts) == 0 {
 		return
 	}
 	if _, keyed := lit.Elts[0].(*ast.KeyValueExpr); keyed {

@@ -42,8 +42,8 @@ func (f *file) findDepartures(cur inspector.Cursor) {
 }
 
 func (f *file) checkConfLiteral(lit *ast.CompositeLit) {
-	s, ok := deref(f.info.TypeOf(lit)).Underlying().(*types.Struct)
-	if !ok || s.NumFields() == 0 || !is(s.Field(0), retryPath, "Delay") {
+	s := confStruct(f.info.TypeOf(lit))
+	if s == nil {
 		return
 	}
 	fields := map[string]ast.Expr{}
@@ -101,7 +101,9 @@ func (f *file) checkExported(cur inspector.Cursor, obj types.Object) {
 func (f *file) changes(s slot) bool {
 	switch t := types.Unalias(s.typ).(type) {
 	case *types.Named:
-		return f.touches(t) && !types.IsInterface(t) && !s.class().stays() && membersOf(t.Underlying()) == nil || isOriginal(t.Obj()) && !s.class().stays()
+		// A named type with members of its own is warned of through those.
+		hasMembers := types.IsInterface(t) || membersOf(t.Underlying()) != nil
+		return (isOriginal(t.Obj()) || f.touches(t) && !hasMembers) && !s.class().stays()
 	case *types.Map:
 		return f.changes(s.as(t.Key())) || f.changes(s.as(t.Elem()))
 	case interface{ Elem() types.Type }:
@@ -119,7 +121,7 @@ type provider struct {
 }
 
 func (p *provider) moved(path string, at place) {
-	if path != kubernetesPath && (p.first.file == "" || cmp.Or(cmp.Compare(at.file, p.first.file), cmp.Compare(at.line, p.first.line)) < 0) {
+	if path != kubernetesPath && (p.first.file == "" || at.compare(p.first) < 0) {
 		p.first = at
 	}
 }

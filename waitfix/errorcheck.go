@@ -151,15 +151,15 @@ func (m *makers) find(f *file, cur inspector.Cursor, e ast.Expr) {
 		}
 	case *ast.SelectorExpr, *ast.UnaryExpr:
 		if isOriginal(f.objectOf(e)) || originalType(deref(f.info.TypeOf(e))) != nil {
-			m.addSite(f, e, e)
+			m.addSite(f, e)
 		}
 		m.ours = m.ours || pathOf(f.objectOf(e)) == waitPath
 	}
 }
 
-func (m *makers) addSite(f *file, at, e ast.Expr) {
+func (m *makers) addSite(f *file, e ast.Expr) {
 	if f.classOf(e).stays() {
-		m.original = "the original at " + f.placeOf(at.Pos()).String()
+		m.original = "the original at " + f.placeOf(e.Pos()).String()
 	} else {
 		m.ours = true
 	}
@@ -169,7 +169,7 @@ func (m *makers) findInCall(f *file, cur inspector.Cursor, call *ast.CallExpr) {
 	callee := typeutil.Callee(f.info, call)
 	switch path := pathOf(callee); {
 	case hasOriginalNames(path):
-		m.addSite(f, call, call.Fun)
+		m.addSite(f, call.Fun)
 	case path == waitPath:
 		m.ours = true
 	case f.own[path]:

@@ -195,8 +195,8 @@ func (m *module) selectFiles(dir string, patterns []string) error {
 	}
 	for _, pattern := range patterns {
 		folder, recursive := strings.CutSuffix(pattern, "/...")
-		if rest, ok := strings.CutPrefix(folder+"/", m.path+"/"); ok {
-			folder = filepath.Join(m.root, rest)
+		if imported := m.folderOf(folder); imported != "" {
+			folder = imported
 		} else if !filepath.IsAbs(folder) {
 			folder = filepath.Join(dir, folder)
 		}

@@ -73,6 +73,15 @@ func deref(t types.Type) types.Type {
 	return t
 }
 
+// confStruct returns the fields of t, or of what it points to, if they are those
+// of the original StateChangeConf.
+func confStruct(t types.Type) *types.Struct {
+	if s, ok := deref(t).Underlying().(*types.Struct); ok && s.NumFields() > 0 && is(s.Field(0), retryPath, "Delay") {
+		return s
+	}
+	return nil
+}
+
 func isConvertible(t types.Type) bool {
 	return isType(t, convertibleNames...) || isType(deref(t), "Backoff")
 }

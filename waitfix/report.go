@@ -27,6 +27,10 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprint(p.file, ":", p.line) }
 
+func (p place) compare(q place) int {
+	return cmp.Or(cmp.Compare(p.file, q.file), cmp.Compare(p.line, q.line))
+}
+
 func (r *report) warn(at place, format string, args ...any) {
 	r.warnings = append(r.warnings, remark{at, fmt.Sprintf(format, args...)})
 }
@@ -38,7 +42,7 @@ func (r *report) note(format string, args ...any) {
 func (r *report) print(w io.Writer, dry bool) {
 	list := func(label string, remarks []remark) int {
 		slices.SortFunc(remarks, func(a, b remark) int {
-			return cmp.Or(cmp.Compare(a.at.file, b.at.file), cmp.Compare(a.at.line, b.at.line), cmp.Compare(a.text, b.text))
+			return cmp.Or(a.at.compare(b.at), cmp.Compare(a.text, b.text))
 		})
 		remarks = slices.Compact(remarks) // several builds see one file
 		for _, m := range remarks {
