@@ -10,7 +10,9 @@
 // original types, it converts the value or leaves it on the original. It updates
 // go.mod, go.sum and vendor through the go command, and warns where behaviour
 // will differ. It does not touch generated files, nested modules or, if packages
-// are named, any others; what those use keeps compiling.
+// are named, any others; what those use keeps compiling. The one exception comes
+// of a go line that rises past 1.23, which affects every package: a call that
+// vet then rejects for its non-constant format string is mended anywhere.
 //
 // Nothing is written until the result has been type-checked, and a second run
 // changes nothing. The exit status is 0 if the module is migrated, with or

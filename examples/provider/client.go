@@ -134,7 +134,7 @@ func (c *client) request(ctx context.Context, method, path string, reply any) er
 	return err
 }
 
-// retryAfter reads both forms of the header (RFC 9110, section 10.2.3). The
+// retryAfter reads both forms of the header, seconds and a date. The
 // result is positive only if the header names a time ahead.
 func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
