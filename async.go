@@ -23,7 +23,7 @@ type Async[V any] struct {
 	Notify func(Owner)
 
 	mu         sync.Mutex
-	slots      map[string]*slot[V] // by Owner.Key; nil when empty, as maps never shrink
+	slots      shrinkMap[string, *slot[V]] // by Owner.Key
 	stopped    bool
 	goroutines sync.WaitGroup
 }
@@ -83,16 +83,13 @@ func (a *Async[V]) ensure(ctx context.Context, o Owner, revision string, f func(
 	if a.stopped {
 		return nil, context.Canceled
 	}
-	s := a.slots[o.Key]
+	s := a.slots.items[o.Key]
 	if s == nil {
-		if a.slots == nil {
-			a.slots = make(map[string]*slot[V])
-		}
 		s = new(slot[V])
-		a.slots[o.Key] = s
+		a.slots.set(o.Key, s)
 	}
 	switch j := s.wanted; {
-	case j == nil:
+	case j == nil: // nothing to cancel
 	case j.crash != nil:
 		a.drop(o.Key)
 		return j, nil
@@ -120,7 +117,8 @@ func (a *Async[V]) start(s *slot[V]) {
 	a.goroutines.Add(1)
 	go guard(j.call, func(c *crash) {
 		defer a.goroutines.Done()
-		if !a.finish(s, c) {
+		wanted := a.finish(s, c)
+		if !wanted {
 			c.unclaimed()
 		} else if a.Notify != nil {
 			a.Notify(j.owner)
@@ -148,15 +146,13 @@ func (a *Async[V]) finish(s *slot[V], c *crash) (wanted bool) {
 // has ended with one. The slot stays while a function is running in it. The
 // caller holds a.mu.
 func (a *Async[V]) drop(key string) (c *crash) {
-	s := a.slots[key]
+	s := a.slots.items[key]
 	if s.wanted != nil {
 		s.wanted.cancel()
 		c, s.wanted = s.wanted.crash, nil
 	}
 	if s.running == nil {
-		if delete(a.slots, key); len(a.slots) == 0 {
-			a.slots = nil
-		}
+		a.slots.delete(key)
 	}
 	return c
 }
@@ -167,7 +163,7 @@ func (a *Async[V]) drop(key string) (c *crash) {
 func (a *Async[V]) Forget(o Owner) {
 	var c *crash
 	a.mu.Lock()
-	if s := a.slots[o.Key]; s != nil && s.wanted != nil && (o.UID == "" || o == s.wanted.owner) {
+	if s := a.slots.items[o.Key]; s != nil && s.wanted != nil && (o.UID == "" || o == s.wanted.owner) {
 		c = a.drop(o.Key)
 	}
 	a.mu.Unlock()
@@ -180,8 +176,9 @@ func (a *Async[V]) Stop() {
 	var unread *crash
 	a.mu.Lock()
 	a.stopped = true
-	for key := range a.slots {
-		if c := a.drop(key); c.panicked() {
+	for key := range a.slots.items {
+		c := a.drop(key)
+		if c.panicked() {
 			unread = c
 		}
 	}
@@ -194,5 +191,5 @@ func (a *Async[V]) Stop() {
 func (a *Async[V]) Len() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return len(a.slots)
+	return len(a.slots.items)
 }

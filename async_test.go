@@ -189,3 +189,18 @@ func TestOneWorkerLetsEveryOwnerShareARound(t *testing.T) {
 		tl.expect(t, seconds(10), 10*sec)
 	})
 }
+
+func TestTheContextOfAFunctionEndsWhenItReturns(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		var a wait.Async[context.Context]
+		f := func(ctx context.Context) (context.Context, error) { return ctx, ctx.Err() }
+		_, _, _ = a.Ensure(t.Context(), first, "", f)
+		synctest.Wait()
+
+		ctx, done, err := a.Ensure(t.Context(), first, "", f)
+
+		require.NoError(t, err)
+		require.True(t, done)
+		assertBare(t, context.Canceled, ctx.Err())
+	})
+}

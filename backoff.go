@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -193,14 +192,15 @@ func (fn DelayFunc) Timer(c interface{ Now() time.Time }) Timer {
 }
 
 // A Timer signals the end of each pause in a series, for callers that write
-// their own select loop. It starts at the first call of C or Next, and is not
-// safe for concurrent use.
+// their own select loop. It starts at the first call of C, and is not safe for
+// concurrent use.
 type Timer interface {
 	// C returns the channel that receives a value when the pause ends.
 	C() <-chan time.Time
-	// Next starts the next pause.
+	// Next starts the next pause. It does nothing unless the timer has started.
 	Next()
-	// Stop releases the timer. It does not close the channel.
+	// Stop releases the timer. It does not close the channel. A later call of C
+	// starts the timer again, with a new channel.
 	Stop()
 }
 
@@ -212,14 +212,23 @@ type delayTimer struct {
 
 func (t *delayTimer) C() <-chan time.Time {
 	if t.lazy.timer == nil {
-		t.Next()
+		t.lazy.start(max(t.delay(), 0))
 	}
 	return t.lazy.timer.C()
 }
 
-func (t *delayTimer) Next() { t.lazy.start(max(t.delay(), 0)) }
+func (t *delayTimer) Next() {
+	if t.lazy.timer != nil {
+		t.lazy.timer.Reset(max(t.delay(), 0))
+	}
+}
 
-func (t *delayTimer) Stop() { t.lazy.stop() }
+func (t *delayTimer) Stop() {
+	if t.lazy.timer != nil {
+		t.lazy.timer.Stop()
+		t.lazy = lazyTimer{newTimer: t.lazy.newTimer}
+	}
+}
 
 // A tickTimer fires at a fixed rate, whether or not Next is called.
 type tickTimer struct {
@@ -228,19 +237,18 @@ type tickTimer struct {
 }
 
 func (t *tickTimer) C() <-chan time.Time {
-	t.Next()
-	return t.ticker.C
-}
-
-func (t *tickTimer) Next() {
 	if t.ticker == nil {
 		t.ticker = time.NewTicker(t.interval)
 	}
+	return t.ticker.C
 }
+
+func (*tickTimer) Next() {}
 
 func (t *tickTimer) Stop() {
 	if t.ticker != nil {
 		t.ticker.Stop()
+		t.ticker = nil
 	}
 }
 
@@ -258,96 +266,3 @@ func (t readyTimer) C() <-chan time.Time { return t }
 func (readyTimer) Next() {}
 
 func (readyTimer) Stop() {}
-
-// A BackoffManager supplies the pauses of [BackoffUntil]. Those that this
-// package makes reuse one timer, and are not safe for concurrent use.
-type BackoffManager interface {
-	// Backoff starts the next pause and returns the timer that ends it.
-	Backoff() ClockTimer
-}
-
-// NewExponentialBackoffManager returns a manager whose pauses grow from
-// initBackoff by backoffFactor up to maxBackoff, and are then lengthened by
-// jitter as in [Backoff]. They start afresh whenever more than resetDuration
-// passes between two calls of Backoff.
-//
-// The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
-//
-// New code should use [Loop].
-func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDuration time.Duration, backoffFactor, jitter float64, c interface {
-	Now() time.Time
-	NewTimer(time.Duration) T
-},
-) BackoffManager {
-	var (
-		initial = Backoff{Duration: initBackoff, Factor: backoffFactor, Jitter: jitter, Steps: math.MaxInt, Cap: maxBackoff}
-		current = initial
-		now     = nowFunc(c)
-		last    = now()
-	)
-	return newManager(timerFunc(c), func() time.Duration {
-		t := now()
-		if t.Sub(last) > resetDuration {
-			current = initial
-		}
-		last = t
-		return current.Step()
-	})
-}
-
-// NewJitteredBackoffManager returns a manager whose pauses all last duration,
-// lengthened by jitter as in [Backoff].
-//
-// The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
-//
-// New code should use [Loop].
-func NewJitteredBackoffManager[T ClockTimer](duration time.Duration, jitter float64, c interface{ NewTimer(time.Duration) T }) BackoffManager {
-	return newManager(timerFunc(c), Backoff{Duration: duration, Jitter: jitter}.DelayFunc())
-}
-
-type manager struct {
-	delay DelayFunc
-	timer lazyTimer
-}
-
-func newManager(newTimer func(time.Duration) ClockTimer, delay DelayFunc) BackoffManager {
-	return &manager{delay: delay, timer: lazyTimer{newTimer: newTimer}}
-}
-
-func (m *manager) Backoff() ClockTimer { return m.timer.start(m.delay()) }
-
-// BackoffUntil is [BackoffUntilWithContext] with a stop channel.
-//
-// New code should use [Loop].
-func BackoffUntil[T ClockTimer](f func(), backoff interface{ Backoff() T }, sliding bool, stopCh <-chan struct{}) {
-	BackoffUntilWithContext(ContextForChannel(stopCh), func(context.Context) { f() }, backoff, sliding)
-}
-
-// BackoffUntilWithContext is like [UntilWithContext], but takes its pauses
-// from backoff. Each starts after a call of f if sliding is true, and before
-// it otherwise.
-//
-// backoff is a [BackoffManager], or a manager whose Backoff method returns
-// another package's timer type; T is inferred from it.
-//
-// New code should use [Loop].
-func BackoffUntilWithContext[T ClockTimer](ctx context.Context, f func(ctx context.Context), backoff interface{ Backoff() T }, sliding bool) {
-	var r run
-	r.begin(ctx)
-	// The manager's timer has no known length, so a cap runs beside it.
-	next := pause{length: r.capped(maxDuration)}
-	if next.length == maxDuration {
-		next.kind = indefinite
-	}
-	// The only possible error is the context's, which the caller has.
-	_ = r.loop(pause{}, func() outcome {
-		if !sliding {
-			r.until = backoff.Backoff()
-		}
-		f(ctx)
-		if sliding {
-			r.until = backoff.Backoff()
-		}
-		return outcome{next: next}
-	})
-}

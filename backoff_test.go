@@ -170,3 +170,26 @@ func TestDelayFuncUntil(t *testing.T) {
 		})
 	}
 }
+
+func TestATimerUsedOutOfOrder(t *testing.T) {
+	growing, fixed := wait.Backoff{Duration: sec, Factor: 2, Steps: 5}, wait.Backoff{Duration: sec}
+	for name, c := range map[string]struct {
+		backoff wait.Backoff
+		use     func(wait.Timer)
+		fires   time.Duration
+	}{
+		"C after Stop starts the next pause": {growing, func(t wait.Timer) { t.C(); t.Stop() }, 12 * sec},
+		"or the ticks":                       {fixed, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, 11 * sec},
+		"Next after Stop does nothing":       {growing, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, 12 * sec},
+		"nor does Next before the first C":   {growing, func(t wait.Timer) { t.Next(); t.Next() }, 11 * sec},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			timer := c.backoff.Timer()
+			defer timer.Stop()
+			c.use(timer)
+			time.Sleep(10 * sec)
+			<-timer.C()
+			assert.Equal(t, c.fires, tl.now())
+		})
+	}
+}

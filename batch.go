@@ -1,9 +1,7 @@
 package wait
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"sync"
 	"time"
 )
@@ -14,7 +12,8 @@ import (
 // first in the next.
 //
 // Set the fields before first use, and do not copy a Batch after it. An idle
-// Batch holds no goroutine, and needs no closing.
+// Batch holds no goroutine, and needs no closing. It remembers the failures of
+// at most 5,000 keys; any others start afresh.
 type Batch[K comparable, V any] struct {
 	// Fetch returns the values of those keys that exist. Its context has the
 	// values of a caller of Get who is still waiting, and ends when all the
@@ -27,7 +26,11 @@ type Batch[K comparable, V any] struct {
 	// several. 0 means no limit.
 	MaxKeys int
 	// FetchTimeout ends the context of each call of Fetch. An unmarked error that
-	// comes after that is transient. 0 means no limit.
+	// comes after that is transient. A negative value means no limit.
+	//
+	// 0 means a limit that adapts, so that a slow but healthy Fetch gets through.
+	// It starts at one minute, and doubles after each fetch that runs into it.
+	// After a success it is twice what that took, and at least a minute.
 	FetchTimeout time.Duration
 	// Concurrency is the most calls of Fetch that run at once. 0 means 1.
 	Concurrency int
@@ -37,18 +40,20 @@ type Batch[K comparable, V any] struct {
 	// Refusals and timeouts are never split.
 	//
 	// While no fetch of the round has succeeded, the fault may be the endpoint's.
-	// A round of n keys then stops after about 2×log₂(n) + 8 more fetches, and
-	// the keys that it has not singled out get the error marked Transient.
+	// A round of n new keys then stops after about 2×log₂(n) + 8 more fetches,
+	// and the keys that it has not singled out get the error marked Transient.
+	// The next round goes on from there, with up to twice as many fetches.
 	SplitOn func(error) bool
 	// Throttle, if not nil, makes each call of Fetch wait for its turn, so that a
 	// RetryAfter holds the whole batch. Do not give it to the waiters as well.
 	Throttle *Throttle
 
-	mu         sync.Mutex
-	next       *round[K, V] // the round that Get joins; nil if it has no caller
-	serving    bool         // a goroutine is running serve
-	started    time.Time    // when the last round started
-	passedOver priorities[K]
+	mu       sync.Mutex
+	next     *round[K, V] // the round that Get joins; nil if it has no caller
+	serving  bool         // a goroutine is running serve
+	started  time.Time    // when the last round started
+	setbacks setbacks[K]
+	timeout  time.Duration // what a FetchTimeout of 0 has adapted to
 }
 
 // A request is one key in one round.
@@ -68,6 +73,8 @@ func (req *request[K, V]) answer(err error, c *crash) {
 	close(req.done)
 }
 
+func (req *request[K, V]) abandoned() bool { return req.callers == 0 }
+
 // A callerGroup is a context that ends when its last caller leaves.
 type callerGroup struct {
 	ctx     context.Context
@@ -85,10 +92,15 @@ func newCallerGroup(values context.Context) *callerGroup {
 // affects no other caller.
 //
 // If the reply lacks key, the error is [ErrAbsent]. If the fetch fails, Get
-// returns its error, with its mark, but that error does not match ErrAbsent or
-// [*NotFoundError]: some APIs fail a whole list for one unknown id, which must
-// not tell other waiters that their resource is gone. It may match them only if
-// SplitOn has traced it to this key, and another fetch of the round succeeded.
+// returns its error, with its mark. So that one failed call cannot end many
+// waits, an unmarked error of a fetch with several keys is marked [Transient],
+// unless the previous fetch of key failed too. Refusals do not count for that.
+//
+// Some APIs fail a whole list for one unknown id, which must not tell other
+// waiters that their resource is gone. So the error of a fetch matches ErrAbsent
+// or [*NotFoundError] only if SplitOn has traced it to this key, and either
+// another fetch of the round succeeded or the key's previous fetch showed the
+// same. Until then, an error that SplitOn has traced to the key is transient.
 //
 // A panic in Fetch continues in each of its callers or, if none is left, ends
 // the program.
@@ -98,13 +110,17 @@ func (b *Batch[K, V]) Get(ctx context.Context, key K) (V, error) {
 		return none, err
 	}
 	var r run
-	if r.begin(ctx); r.contextEnded() {
+	r.begin(ctx)
+	if r.contextEnded() {
 		return none, r.ended
 	}
 	req, caller := b.join(ctx, key)
-	r.block(nil, nil, req.done)
-	if r.ended != nil && b.leave(req, caller) {
-		return none, r.ended
+	r.block(nil, req.done)
+	if r.ended != nil {
+		left := b.leave(req, caller)
+		if left {
+			return none, r.ended
+		}
 	}
 	r.resume(req.crash)
 	return req.value, req.err
@@ -118,8 +134,6 @@ func (b *Batch[K, V]) validate() error {
 		return invalid("Batch.Interval", "is negative")
 	case b.MaxKeys < 0:
 		return invalid("Batch.MaxKeys", "is negative")
-	case b.FetchTimeout < 0:
-		return invalid("Batch.FetchTimeout", "is negative")
 	case b.Concurrency < 0:
 		return invalid("Batch.Concurrency", "is negative")
 	}
@@ -158,7 +172,8 @@ func (b *Batch[K, V]) leave(req *request[K, V], caller int) bool {
 	}
 	req.contexts[caller] = nil
 	req.callers--
-	if req.in.callers--; req.in.callers == 0 {
+	req.in.callers--
+	if req.in.callers == 0 {
 		req.in.cancel()
 		if b.next != nil && req.in == b.next.group {
 			b.next = nil
@@ -173,7 +188,8 @@ func (b *Batch[K, V]) serve() {
 		// The round stays open during a hold, so that all who come meanwhile share it.
 		// If its callers all leave first, it is no longer the next, and does not start.
 		_ = Sleep(next.group.ctx, max(b.Interval-max(time.Since(b.started), 0), b.Throttle.held()))
-		if b.start(next) {
+		started := b.start(next)
+		if started {
 			<-next.finished
 		}
 		next.group.cancel()
@@ -185,6 +201,9 @@ func (b *Batch[K, V]) upcoming() *round[K, V] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.serving = b.next != nil
+	if !b.serving {
+		b.setbacks.trim()
+	}
 	return b.next
 }
 
@@ -196,47 +215,24 @@ func (b *Batch[K, V]) start(r *round[K, V]) bool {
 		return false
 	}
 	b.next, b.started = nil, time.Now()
-	b.passedOver.prune(b.started, max(time.Hour, scale(b.Interval, 10)))
+	b.setbacks.expire(max(time.Hour, scale(b.Interval, 10)))
 	r.start()
 	return true
 }
 
-// priorities remembers the keys whose fetches failed, so that they go first in
-// later rounds. Waiters come back in the order in which they were answered, so
-// those at the end would otherwise be refused every time.
-type priorities[K comparable] struct {
-	byKey  map[K]priority
-	places int // handed out so far
-}
-
-type priority struct {
-	place   int // lower goes first
-	maxKeys int // for its next fetch, if it was being singled out; 0: any number
-	failed  time.Time
-}
-
-// add gives key a place behind the others, unless it has one.
-func (p *priorities[K]) add(key K, maxKeys int) {
-	if p.byKey == nil {
-		p.byKey = make(map[K]priority)
+// fetchTimeout returns the limit for a fetch that starts now, or 0 for none.
+func (b *Batch[K, V]) fetchTimeout() time.Duration {
+	if b.FetchTimeout != 0 {
+		return max(b.FetchTimeout, 0)
 	}
-	p.places++
-	p.byKey[key] = priority{place: cmp.Or(p.byKey[key].place, p.places), maxKeys: maxKeys, failed: time.Now()}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(b.timeout, time.Minute)
 }
 
-func (p *priorities[K]) remove(key K) {
-	if delete(p.byKey, key); len(p.byKey) == 0 {
-		p.byKey = nil
-	}
-}
-
-func (p *priorities[K]) place(key K) int { return cmp.Or(p.byKey[key].place, math.MaxInt) }
-
-// prune forgets the keys that nobody has asked for within age.
-func (p *priorities[K]) prune(now time.Time, age time.Duration) {
-	for key, priority := range p.byKey {
-		if now.Sub(priority.failed) > age {
-			p.remove(key)
-		}
-	}
+// adaptTimeout records that a fetch needed the given time, or more.
+func (b *Batch[K, V]) adaptTimeout(needed time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.timeout = scale(needed, 2)
 }

@@ -171,7 +171,7 @@ func TestAFetchErrorIsNeverAbsence(t *testing.T) {
 			assert.ErrorAs(t, err, new(*fs.PathError))
 			assert.NotErrorIs(t, err, wait.ErrAbsent)
 			assert.NotErrorIs(t, err, notFound)
-			assert.NotErrorAs(t, err, new(*wait.NotFoundError))
+			assert.False(t, errors.As(err, new(*wait.NotFoundError)))
 			assert.Equal(t, c.end, tl.now())
 		})
 	}
@@ -234,7 +234,7 @@ func TestAFetchCrashReachesOnlyItsCallers(t *testing.T) {
 
 func TestAFetchHasACallersValuesButNotItsDeadline(t *testing.T) {
 	type key struct{}
-	b := wait.Batch[int, any]{Fetch: func(ctx context.Context, _ []int) (map[int]any, error) {
+	b := wait.Batch[int, any]{FetchTimeout: -1, Fetch: func(ctx context.Context, _ []int) (map[int]any, error) {
 		_, hasDeadline := ctx.Deadline()
 		assert.False(t, hasDeadline)
 		return map[int]any{0: ctx.Value(key{})}, nil
@@ -250,7 +250,6 @@ func TestBadBatchesAreRefused(t *testing.T) {
 		"Fetch":            {},
 		"Interval":         {Fetch: fetch, Interval: -1},
 		"MaxKeys":          {Fetch: fetch, MaxKeys: -1},
-		"FetchTimeout":     {Fetch: fetch, FetchTimeout: -1},
 		"Concurrency":      {Fetch: fetch, Concurrency: -1},
 		"Throttle.MaxRate": {Fetch: fetch, Throttle: &wait.Throttle{MaxRate: -1}},
 	} {

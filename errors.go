@@ -3,7 +3,6 @@ package wait
 import (
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +32,8 @@ type Error struct {
 	//     context.DeadlineExceeded
 	//   - ErrExhausted, for Policy.Attempts or Policy.MaxConsecutiveErrors
 	//   - the context's cause; the Error then also matches the context's Err
+	//     and, after a deadline, ErrWaitTimeout (but not in StepState, where
+	//     the context bounds only one step)
 	//   - an *UnexpectedStateError, for a failed or unlisted state
 	//   - ErrAbsent, for States.AbsentFor
 	Cause error
@@ -57,6 +58,7 @@ type Error struct {
 	timeout      time.Duration // Policy.Timeout, if that ended the wait
 	retryAfter   time.Duration // the RetryAfter that did not fit, if any
 	contextErr   error         // the context's Err, if that ended the wait
+	pastDeadline bool          // the context's deadline was the wait's, and ended it
 	errorsInARow int           // if Policy.MaxConsecutiveErrors ended the wait
 	queued       bool          // the wait ended in a Throttle's queue
 }
@@ -130,14 +132,58 @@ func (e *Error) Unwrap() []error {
 // WrappedErrors is [Error.Unwrap] for github.com/hashicorp/errwrap.
 func (e *Error) WrappedErrors() []error { return e.Unwrap() }
 
-// Is reports whether target is the context error that goes with Cause, or is a
-// context's cause that == cannot compare.
+// Is makes the Error match the further errors that are listed under Cause.
 func (e *Error) Is(target error) bool {
-	if e.contextErr != nil {
-		return target == e.contextErr || isCopy(e.Cause, target)
+	if e.contextErr == nil {
+		return e.Cause == ErrWaitTimeout && target == context.DeadlineExceeded
 	}
-	return e.Cause == ErrWaitTimeout && target == context.DeadlineExceeded
+	return target == e.contextErr || isCopy(e.Cause, target) || e.pastDeadline && is(ErrWaitTimeout, target)
 }
+
+// A NotFoundError reports that a resource is absent. It matches [ErrAbsent].
+type NotFoundError struct {
+	LastError    error
+	LastRequest  any
+	LastResponse any
+	Message      string // if set, the error's whole text
+	Retries      int
+}
+
+func (e *NotFoundError) Error() string {
+	const text = "couldn't find resource"
+	switch {
+	case e.Message != "":
+		return e.Message
+	case e.Retries > 0:
+		return text + " (" + strconv.Itoa(e.Retries) + " retries)"
+	default:
+		return text
+	}
+}
+
+// Unwrap returns LastError.
+func (e *NotFoundError) Unwrap() error { return e.LastError }
+
+// Is reports whether target is [ErrAbsent].
+func (*NotFoundError) Is(target error) bool { return target == ErrAbsent }
+
+// An UnexpectedStateError reports a state that is neither a target nor pending.
+type UnexpectedStateError struct {
+	LastError     error
+	State         string
+	ExpectedState []string
+}
+
+func (e *UnexpectedStateError) Error() string {
+	s := "unexpected state '" + e.State + "', wanted target '" + strings.Join(e.ExpectedState, ", ") + "'"
+	if e.LastError != nil {
+		s += ". last error: " + e.LastError.Error()
+	}
+	return s
+}
+
+// Unwrap returns LastError.
+func (e *UnexpectedStateError) Unwrap() error { return e.LastError }
 
 // invalid returns an error that matches ErrInvalid and names field.
 func invalid(field, problem string) error { return &invalidError{field, problem} }
@@ -183,134 +229,4 @@ func textOf(err error) string {
 		return ""
 	}
 	return err.Error()
-}
-
-const timeoutText = "timed out waiting for the condition"
-
-// ErrWaitTimeout reports that a wait ran out of time. The older Poll functions
-// and [ExponentialBackoff] return it, and it is the Cause of an [Error] when
-// Policy.Timeout passes.
-var ErrWaitTimeout = ErrorInterrupted(errors.New(timeoutText))
-
-// ErrorInterrupted returns an error that wraps cause, has its text, and
-// satisfies [Interrupted]. The cause may be nil. One that is itself a result of
-// ErrorInterrupted is returned as it is.
-func ErrorInterrupted(cause error) error {
-	if _, ok := cause.(interruptedError); ok || fromKubernetes(cause) {
-		return cause
-	}
-	return interruptedError{cause}
-}
-
-type interruptedError struct{ cause error }
-
-func (e interruptedError) Error() string {
-	if e.cause == nil {
-		return timeoutText
-	}
-	return e.cause.Error()
-}
-
-func (e interruptedError) Unwrap() error { return e.cause }
-
-// Is makes ErrorInterrupted(nil) stand for every interruption, in this package
-// and in Kubernetes', and makes ErrWaitTimeout match its namesake there.
-func (e interruptedError) Is(target error) bool {
-	if fromKubernetes(target) {
-		return errors.Unwrap(target) == nil || error(e) == ErrWaitTimeout && target.Error() == timeoutText
-	}
-	return target == interruptedError{}
-}
-
-// fromKubernetes reports whether err is an interruption of the original
-// package, which client-go returns whatever its caller imports. The type is
-// unexported there; compare pins its name.
-func fromKubernetes(err error) bool {
-	t := reflect.TypeOf(err)
-	return t != nil && t.Name() == "errInterrupted" && t.PkgPath() == "k8s.io/apimachinery/pkg/util/wait"
-}
-
-// Interrupted reports whether err says that a wait ran out of time or attempts
-// or that its context ended, as opposed to a failure of the thing waited for.
-// Of an [Error] it looks at the Cause alone. It also recognises the
-// interruptions of k8s.io/apimachinery/pkg/util/wait.
-func Interrupted(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
-		if e, ok := err.(*Error); ok {
-			return e.contextErr != nil || Interrupted(e.Cause), false
-		}
-		return is(err, interruptedError{}) || fromKubernetes(err) || is(err, context.Canceled) || is(err, context.DeadlineExceeded), true
-	})
-}
-
-// search walks the tree of err in the order of [errors.Is] until visit finds
-// what it is looking for. Unlike errors.Is it can leave out a subtree, which
-// is how the errors inside a finished wait are kept from steering another.
-func search(err error, visit func(error) (found, descend bool)) bool {
-	if err == nil {
-		return false
-	}
-	if found, descend := visit(err); found || !descend {
-		return found
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return search(errors.Unwrap(err), visit)
-	}
-	for _, err := range joined.Unwrap() {
-		if search(err, visit) {
-			return true
-		}
-	}
-	return false
-}
-
-// is reports whether err itself, and not an error that it wraps, matches
-// target, which must be comparable.
-func is(err, target error) bool {
-	if err == target {
-		return true
-	}
-	x, ok := err.(interface{ Is(error) bool })
-	return ok && x.Is(target)
-}
-
-// matches is [errors.Is] for a target that == may be unable to compare, such as
-// a slice of errors that is a context's cause.
-func matches(err, target error) bool {
-	if reflect.ValueOf(target).Comparable() {
-		return errors.Is(err, target)
-	}
-	return search(err, func(err error) (found, descend bool) { return isCopy(err, target), true })
-}
-
-// isCopy reports whether == cannot compare target, and err has its type and text.
-func isCopy(err, target error) bool {
-	return reflect.TypeOf(err) == reflect.TypeOf(target) && !reflect.ValueOf(target).Comparable() && err.Error() == target.Error()
-}
-
-// isAbsent reports whether err says that a resource is absent. What a nested
-// wait merely saw on its way to a timeout does not count.
-func isAbsent(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
-		switch e := err.(type) {
-		case *Error:
-			return e.contextErr == nil && isAbsent(e.Cause), false
-		case *TimeoutError:
-			return false, false
-		}
-		return is(err, ErrAbsent), true
-	})
-}
-
-// hasOther reports whether err holds an error, such as the LastError of a
-// nested wait, that is neither a context's error, its cause, nor a wrapper.
-func hasOther(err, contextErr, cause error) bool {
-	return search(err, func(err error) (found, descend bool) {
-		if matches(cause, err) {
-			return false, false
-		}
-		_, joined := err.(interface{ Unwrap() []error })
-		return !joined && !matches(err, contextErr) && !matches(err, cause), true
-	})
 }

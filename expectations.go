@@ -2,6 +2,7 @@ package wait
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -79,9 +80,7 @@ func (e *Expectations) Expect(o Owner, ids ...string) {
 	defer owner.mu.Unlock()
 	now := time.Now()
 	for _, id := range ids {
-		if owner.value.ids[id] == nil {
-			owner.value.add(id, 1, now)
-		}
+		owner.value.add(id, 1, now)
 	}
 }
 
@@ -95,14 +94,14 @@ func (e *Expectations) ExpectN(o Owner, id string, n int) {
 	}
 	owner := e.owners.claim(o)
 	defer owner.mu.Unlock()
-	now, d := time.Now(), owner.value.ids[id]
-	if d == nil {
-		owner.value.add(id, n, now)
-		return
-	}
-	d.raise(n)
+	now := time.Now()
+	owner.value.add(id, 0, now)
+	place := owner.value.ids.items[id]
+	d := outstanding(place)
+	d.count += min(n, math.MaxInt-d.count)
 	if now.Sub(d.since) < e.ttl() {
-		owner.value.renew(d, now)
+		d.since = now
+		owner.value.byAge.MoveToBack(place)
 	}
 }
 
@@ -122,7 +121,7 @@ func (e *Expectations) observe(o Owner, n int, ids ...string) {
 	for _, id := range ids {
 		owner.value.settle(id, n)
 	}
-	if owner.value.oldest == nil {
+	if owner.value.byAge.Len() == 0 {
 		e.owners.remove(owner)
 	}
 }
@@ -166,7 +165,7 @@ func (e *Expectations) verdict(l *ledger) (Verdict, time.Duration) {
 }
 
 func (e *Expectations) timeLeft(l *ledger) time.Duration {
-	return e.ttl() - max(time.Since(l.oldest.since), 0)
+	return e.ttl() - max(time.Since(outstanding(l.byAge.Front()).since), 0)
 }
 
 // Outstanding returns the ids that o is waiting for, sorted, each once.
@@ -222,72 +221,38 @@ func (e *Expectations) Forget(o Owner) { e.owners.forget(o) }
 // Len returns the number of owners with something outstanding.
 func (e *Expectations) Len() int { return e.owners.len() }
 
-// A ledger holds one owner's outstanding ids. They are linked in order of age,
-// so that no operation has to search for the oldest.
+// A ledger holds one owner's outstanding ids.
 type ledger struct {
-	ids            map[string]*outstandingID
-	oldest, newest *outstandingID
+	ids   shrinkMap[string, *list.Element]
+	byAge list.List // of *outstandingID, oldest first
 }
 
 // An outstandingID counts the writes under one id that the cache has not shown.
 type outstandingID struct {
-	count        int
-	since        time.Time
-	older, newer *outstandingID
+	count int
+	since time.Time
 }
 
-// add records id, which must not be outstanding.
+func outstanding(e *list.Element) *outstandingID { return e.Value.(*outstandingID) }
+
+// add records id, unless it is outstanding already.
 func (l *ledger) add(id string, count int, now time.Time) {
-	if l.ids == nil {
-		l.ids = make(map[string]*outstandingID)
+	if l.ids.items[id] == nil {
+		l.ids.set(id, l.byAge.PushBack(&outstandingID{count, now}))
 	}
-	d := &outstandingID{count: count}
-	l.ids[id] = d
-	l.link(d, now)
-}
-
-// raise adds n to d, up to the largest int.
-func (d *outstandingID) raise(n int) { d.count += min(n, math.MaxInt-d.count) }
-
-// renew makes d the youngest.
-func (l *ledger) renew(d *outstandingID, now time.Time) {
-	l.unlink(d)
-	l.link(d, now)
 }
 
 // settle takes n off id, and drops it if nothing is left.
 func (l *ledger) settle(id string, n int) {
-	d := l.ids[id]
-	if d == nil {
+	e := l.ids.items[id]
+	if e == nil {
 		return
 	}
-	if d.count -= n; d.count <= 0 {
-		l.unlink(d)
-		delete(l.ids, id)
+	outstanding(e).count -= n
+	if outstanding(e).count <= 0 {
+		l.byAge.Remove(e)
+		l.ids.delete(id)
 	}
 }
 
-func (l *ledger) sorted() []string { return slices.Sorted(maps.Keys(l.ids)) }
-
-func (l *ledger) link(d *outstandingID, now time.Time) {
-	d.since, d.older, d.newer = now, l.newest, nil
-	if l.newest == nil {
-		l.oldest = d
-	} else {
-		l.newest.newer = d
-	}
-	l.newest = d
-}
-
-func (l *ledger) unlink(d *outstandingID) {
-	if d.older == nil {
-		l.oldest = d.newer
-	} else {
-		d.older.newer = d.newer
-	}
-	if d.newer == nil {
-		l.newest = d.older
-	} else {
-		d.newer.older = d.older
-	}
-}
+func (l *ledger) sorted() []string { return slices.Sorted(maps.Keys(l.ids.items)) }

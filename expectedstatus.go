@@ -2,6 +2,8 @@ package wait
 
 import (
 	"context"
+	"reflect"
+	"sync"
 	"sync/atomic"
 )
 
@@ -15,9 +17,19 @@ import (
 // no TTL: call Forget when an object is deleted, and when another process may
 // have written its status. See [Owner] for how UIDs are treated.
 type ExpectedStatus[V any] struct {
-	// Clone copies a value on its way in and out. It is needed when V holds
-	// pointers, slices or maps. Set it before first use.
+	// Clone copies a value on its way in and out, so that neither the caller nor
+	// its cache shares memory with the stored status. Set it before first use.
+	//
+	// If it is nil, a DeepCopy method of V or *V is used, as Kubernetes' types
+	// have. Without either, values are copied by assignment, which is right only
+	// if V holds no pointers, slices or maps that anyone changes. If V is then a
+	// struct or an array that holds a slice or a map, Sync and Commit return an
+	// error that matches [ErrInvalid].
 	Clone func(V) V
+
+	inspect  sync.Once // sets the next two fields
+	deepCopy func(V) V // nil if V has no such method
+	shares   bool      // an assignment of a V shares a slice or a map
 
 	owners ownerMap[statusRecord[V]]
 }
@@ -62,13 +74,14 @@ func beginWrite[V any](e *entry[statusRecord[V]]) statusWrite[V] {
 // status, which Sync writes first if it is not synced. If that write fails,
 // Sync returns its error too. See [ExpectedStatus.Commit] for how writes end.
 func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write func(context.Context, V) error) (V, error) {
-	if write == nil {
-		return cached, invalid("write", "is nil")
+	if err := c.validate(write); err != nil {
+		return cached, err
 	}
 	e := c.owners.lock(o)
 	if e == nil {
 		first := c.clone(cached)
-		if e = c.owners.claim(o); e.value.stores == 0 {
+		e = c.owners.claim(o)
+		if e.value.stores == 0 {
 			e.value.set(first, true)
 		}
 	}
@@ -96,8 +109,8 @@ func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write f
 // And [Do] consumes marks, so a write that retries with Do must mark its result
 // Permanent again.
 func (c *ExpectedStatus[V]) Commit(ctx context.Context, o Owner, status V, write func(context.Context, V) error) error {
-	if write == nil {
-		return invalid("write", "is nil")
+	if err := c.validate(write); err != nil {
+		return err
 	}
 	return c.write(ctx, c.store(o, status, false), write)
 }
@@ -129,9 +142,28 @@ func (c *ExpectedStatus[V]) Forget(o Owner) { c.owners.forget(o) }
 // Len returns the number of owners with a stored status.
 func (c *ExpectedStatus[V]) Len() int { return c.owners.len() }
 
-func (c *ExpectedStatus[V]) clone(v V) V {
+func (c *ExpectedStatus[V]) validate(write func(context.Context, V) error) error {
+	switch {
+	case write == nil:
+		return invalid("write", "is nil")
+	case c.cloner() == nil && c.shares:
+		return invalid("ExpectedStatus.Clone", "is nil, but "+reflect.TypeFor[V]().String()+" holds a slice or a map and has no DeepCopy method")
+	}
+	return nil
+}
+
+// cloner returns the function that copies a V, or nil for assignment.
+func (c *ExpectedStatus[V]) cloner() func(V) V {
 	if c.Clone != nil {
-		return c.Clone(v)
+		return c.Clone
+	}
+	c.inspect.Do(func() { c.deepCopy, c.shares = deepCopyMethod[V](), holdsSliceOrMap(reflect.TypeFor[V]()) })
+	return c.deepCopy
+}
+
+func (c *ExpectedStatus[V]) clone(v V) V {
+	if clone := c.cloner(); clone != nil {
+		return clone(v)
 	}
 	return v
 }
@@ -191,4 +223,41 @@ func (r *statusRecord[V]) set(status V, synced bool) {
 func (r *statusRecord[V]) accept(status V) {
 	r.accepted, r.isOldest, r.maybeOverwritten = &storedStatus[V]{status, true}, true, false
 	r.current.Store(r.accepted)
+}
+
+type deepCopier[T any] interface{ DeepCopy() T }
+
+// deepCopyMethod returns a function that calls the DeepCopy of V or *V, or nil.
+func deepCopyMethod[V any]() func(V) V {
+	switch any(new(V)).(type) {
+	case deepCopier[*V]:
+		return func(v V) V { return *any(&v).(deepCopier[*V]).DeepCopy() }
+	case deepCopier[V]:
+		return func(v V) V { return any(&v).(deepCopier[V]).DeepCopy() }
+	}
+	if !reflect.TypeFor[V]().Implements(reflect.TypeFor[deepCopier[V]]()) {
+		return nil
+	}
+	return func(v V) V { // V is a pointer or an interface
+		if reflect.ValueOf(&v).Elem().IsNil() {
+			return v
+		}
+		return any(v).(deepCopier[V]).DeepCopy()
+	}
+}
+
+// holdsSliceOrMap reports whether t is a struct or an array with a slice or a map
+// in it. It does not follow pointers, or time.Time would count.
+func holdsSliceOrMap(t reflect.Type) bool {
+	isOrHolds := func(t reflect.Type) bool {
+		return t.Kind() == reflect.Slice || t.Kind() == reflect.Map || holdsSliceOrMap(t)
+	}
+	if t.Kind() == reflect.Struct {
+		for i := range t.NumField() {
+			if isOrHolds(t.Field(i).Type) {
+				return true
+			}
+		}
+	}
+	return t.Kind() == reflect.Array && isOrHolds(t.Elem())
 }

@@ -2,10 +2,12 @@ package wait_test
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -220,4 +222,69 @@ func TestAnOlderStatusComesBackNotSyncedAfterALateWrite(t *testing.T) {
 	s.commit(t, "late", nil, func() { s.Store(web, "good", true) })
 	s.commit(t, "bad", errRefused)
 	assert.Equal(t, "good*", s.describe(web))
+}
+
+type (
+	// Each of these has DeepCopy in one of the shapes that Kubernetes' types have.
+	generatedStatus struct{ Ready map[string]bool }
+	valueStatus     struct{ Ready map[string]bool }
+	mapStatus       map[string]bool
+)
+
+func (s *generatedStatus) DeepCopy() *generatedStatus { return &generatedStatus{maps.Clone(s.Ready)} }
+func (s valueStatus) DeepCopy() valueStatus           { return valueStatus{maps.Clone(s.Ready)} }
+func (s mapStatus) DeepCopy() mapStatus               { return maps.Clone(s) }
+
+func TestDeepCopyIsTheDefaultClone(t *testing.T) {
+	assertCopied(t, func(m map[string]bool) generatedStatus { return generatedStatus{m} }, func(s generatedStatus) map[string]bool { return s.Ready })
+	assertCopied(t, func(m map[string]bool) *generatedStatus { return &generatedStatus{m} }, func(s *generatedStatus) map[string]bool { return s.Ready })
+	assertCopied(t, func(m map[string]bool) valueStatus { return valueStatus{m} }, func(s valueStatus) map[string]bool { return s.Ready })
+	assertCopied(t, func(m map[string]bool) mapStatus { return m }, func(s mapStatus) map[string]bool { return s })
+
+	status, err := new(wait.ExpectedStatus[*generatedStatus]).Sync(t.Context(), web, nil, func(context.Context, *generatedStatus) error { return nil })
+	require.NoError(t, err)
+	assert.Nil(t, status)
+}
+
+// assertCopied changes a status in place, and has the server reject it.
+func assertCopied[V any](t *testing.T, holding func(map[string]bool) V, held func(V) map[string]bool) {
+	t.Helper()
+	var c wait.ExpectedStatus[V]
+	cached, reject := map[string]bool{"a": true}, func(context.Context, V) error { return errRefused }
+	status, err := c.Sync(t.Context(), web, holding(cached), reject)
+	require.NoError(t, err)
+
+	held(status)["b"] = true
+	require.Error(t, c.Commit(t.Context(), web, status, reject))
+
+	stored, synced, _ := c.Load(web)
+	assert.True(t, synced)
+	assert.Equal(t, map[string]bool{"a": true}, held(stored))
+	assert.Equal(t, map[string]bool{"a": true}, cached)
+}
+
+func TestAStatusThatCannotBeCopiedIsRefused(t *testing.T) {
+	assertNeedsClone[struct{ m map[int]int }](t, true)
+	assertNeedsClone[[2]struct{ inner struct{ s []int } }](t, true)
+	assertNeedsClone[struct{ generatedStatus }](t, true) // its DeepCopy returns only a part
+	assertNeedsClone[struct{ at [2]time.Time }](t, false)
+	assertNeedsClone[[]int](t, false)
+}
+
+func assertNeedsClone[V any](t *testing.T, want bool) {
+	t.Helper()
+	var (
+		c      wait.ExpectedStatus[V]
+		status V
+	)
+	write := func(context.Context, V) error { return nil }
+	_, err := c.Sync(t.Context(), web, status, write)
+	for _, err := range []error{err, c.Commit(t.Context(), web, status, write)} {
+		if want {
+			assertInvalid(t, "ExpectedStatus.Clone", err)
+			assert.Zero(t, c.Len())
+		} else {
+			assert.NoError(t, err)
+		}
+	}
 }

@@ -53,7 +53,7 @@ func TestLimits(t *testing.T) {
 			assert.NoError(t, e.LastError)
 			assert.True(t, wait.Interrupted(e))
 			assert.Equal(t, c.cause != exhausted, errors.Is(e, deadline))
-			assert.Equal(t, c.cause == timeout, errors.Is(e, timeout))
+			assert.Equal(t, c.cause != exhausted, errors.Is(e, timeout))
 		})
 	}
 }

@@ -60,7 +60,8 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 		taken turn
 	)
 	r.begin(ctx)
-	if r.event.Name, r.wake = l.Retry.Name, l.enter(); r.wake == nil {
+	r.event.Name, r.wake = l.Retry.Name, l.enter()
+	if r.wake == nil {
 		return invalid("Loop.Run", "is already running")
 	}
 	defer l.leave()
@@ -80,7 +81,8 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 		}
 		m, err := markOf(err), consume(err)
 		l.finished(err, stopping)
-		if r.event.Err = err; m.kind == permanent && !stopping {
+		r.event.Err = err
+		if m.kind == permanent && !stopping {
 			result = err
 			return outcome{final: true}
 		}
@@ -114,7 +116,8 @@ func (l *Loop) Status() LoopStatus {
 
 // try makes one run, within AttemptTimeout.
 func (l *Loop) try(r *run, f func(context.Context) error) (err error) {
-	if r.within(l.Retry.AttemptTimeout, func(ctx context.Context) { err = f(ctx) }) {
+	late := r.within(l.Retry.AttemptTimeout, func(ctx context.Context) { err = f(ctx) })
+	if late {
 		return attemptTimedOut(l.Retry.AttemptTimeout, err)
 	}
 	return err

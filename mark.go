@@ -28,15 +28,14 @@ func Throttled(err error) error { return mark{kind: throttled}.on(err) }
 // the Policy says, and Wake does not shorten it. If that would pass the wait's
 // deadline, the wait ends at once as a timeout.
 //
-// A d of 0 means no pause, so use Throttled when a server names no time.
-// A negative d, as from a date on a clock that is behind ours, is the same as
-// Throttled, so that the wait cannot spin on it.
+// A d of 0 or less is the same as Throttled, so that the wait cannot spin on a
+// missing header, or on a date from a clock that is behind ours.
 //
 // Around a [Note], d is a healthy server's hint for the next poll. That is an
-// ordinary pause: Wake and a last attempt cut it short, and it does not touch
-// the Throttle. A negative hint is ignored.
+// ordinary pause: Wake and a last attempt cut it short, and the Throttle is not
+// affected. A hint of 0 or less is ignored.
 func RetryAfter(d time.Duration, err error) error {
-	if d >= 0 {
+	if d > 0 {
 		return mark{kind: delayed, delay: d}.on(err)
 	}
 	if _, ok := err.(note); ok {
@@ -46,8 +45,8 @@ func RetryAfter(d time.Duration, err error) error {
 }
 
 // Note lets an attempt that worked say something, such as "2 of 3 replicas" or
-// the reason for a failed state. It is no failure, as [io/fs.SkipDir] is none:
-// [For], [ForValue], [ForState] and [StepState] treat the callback's other
+// the reason for a failed state. Like [io/fs.SkipDir], it is a signal and not
+// an error: [For], [ForValue], [ForState] and [StepState] treat the callback's other
 // results as if the error were nil. The text goes to the attempt's [Event], and
 // to the wait's [Error] unless a later attempt that works replaces or clears it.
 //

@@ -32,7 +32,7 @@ func TestMarks(t *testing.T) {
 		"Permanent":           {wait.Permanent(errBoom), stops, stops},
 		"Transient":           {wait.Transient(errBoom), retries, retries},
 		"RetryAfter":          {wait.RetryAfter(time.Minute, errBoom), seconds(0, 60), seconds(0, 60)},
-		"zero RetryAfter":     {wait.RetryAfter(0, errBoom), seconds(0, 0), seconds(0, 0)},
+		"zero RetryAfter":     {wait.RetryAfter(0, errBoom), retries, retries},
 		"negative RetryAfter": {wait.RetryAfter(-sec, errBoom), retries, retries},
 		"wrapped":             {wrap(wait.Permanent(errBoom)), stops, stops},
 		"joined":              {errors.Join(wait.Transient(errBoom)), retries, retries},
@@ -209,4 +209,15 @@ func TestAHintIsAnOrdinaryPause(t *testing.T) {
 		require.ErrorIs(t, err, wait.ErrWaitTimeout)
 		tl.expect(t, seconds(0, 1, 61, 70, 72, 100), 100*sec)
 	})
+}
+
+func TestNoTimeIsNoPauseOfItsOwn(t *testing.T) {
+	for name, err := range map[string]error{"a refusal": errBoom, "a hint": wait.Note("x")} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			try := tl.failing(wait.RetryAfter(0, err))
+			_ = wait.For(t.Context(), wait.Policy{Interval: 10 * sec, Timeout: time.Minute, MaxConsecutiveErrors: 1},
+				func(ctx context.Context) (bool, error) { return false, try(ctx) })
+			tl.expect(t, seconds(0, 10, 20, 30, 40, 50, 60), time.Minute)
+		})
+	}
 }

@@ -46,10 +46,10 @@ type Policy struct {
 	//
 	// No attempt can be made at the context's deadline. So if Timeout or Grace
 	// is positive, a pause that would reach that deadline, or a Timeout close
-	// before it, is interrupted once for a last look. This comes ahead of the
-	// deadline by Grace, or by a tenth of the time that the context allowed,
-	// kept between 100ms and 30s. It does not count toward Attempts, and ends
-	// the wait only with success, a failed state or a Permanent error.
+	// before it, is cut short, once. The attempt that follows is an ordinary
+	// one, called the last look. It comes Grace before the deadline. If Grace is
+	// 0 or longer than the time left, the margin is a tenth of the time that the
+	// context allowed, kept between 100ms and 30s.
 	Timeout time.Duration
 
 	// Grace is how long past Timeout an attempt may run before its context

@@ -71,7 +71,7 @@ func untilTick(t, interval time.Duration) time.Duration {
 // its error.
 func poll(r *run, first pause, condition ConditionWithContextFunc, next func() (time.Duration, error)) (result error) {
 	first.length = r.capped(first.length)
-	if err := r.loop(first, func() outcome {
+	ended := r.loop(first, func() outcome {
 		done, err := condition(r.ctx)
 		if done || err != nil {
 			result, r.event.Err = ordinary(err), consume(err)
@@ -80,8 +80,9 @@ func poll(r *run, first pause, condition ConditionWithContextFunc, next func() (
 		var d time.Duration
 		d, result = next()
 		return outcome{next: pause{length: r.capped(d)}, final: result != nil}
-	}); err != nil {
-		return err
+	})
+	if ended != nil {
+		return ended
 	}
 	return result
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -84,51 +83,6 @@ func RetryContext(ctx context.Context, timeout time.Duration, f RetryFunc) error
 	})
 	return ordinary(cmp.Or(c.last.failure(), err))
 }
-
-// A NotFoundError reports that a resource is absent. It matches [ErrAbsent].
-type NotFoundError struct {
-	LastError    error
-	LastRequest  any
-	LastResponse any
-	Message      string // if set, the error's whole text
-	Retries      int
-}
-
-func (e *NotFoundError) Error() string {
-	const text = "couldn't find resource"
-	switch {
-	case e.Message != "":
-		return e.Message
-	case e.Retries > 0:
-		return text + " (" + strconv.Itoa(e.Retries) + " retries)"
-	default:
-		return text
-	}
-}
-
-// Unwrap returns LastError.
-func (e *NotFoundError) Unwrap() error { return e.LastError }
-
-// Is reports whether target is [ErrAbsent].
-func (*NotFoundError) Is(target error) bool { return target == ErrAbsent }
-
-// An UnexpectedStateError reports a state that is neither a target nor pending.
-type UnexpectedStateError struct {
-	LastError     error
-	State         string
-	ExpectedState []string
-}
-
-func (e *UnexpectedStateError) Error() string {
-	s := "unexpected state '" + e.State + "', wanted target '" + strings.Join(e.ExpectedState, ", ") + "'"
-	if e.LastError != nil {
-		s += ". last error: " + e.LastError.Error()
-	}
-	return s
-}
-
-// Unwrap returns LastError.
-func (e *UnexpectedStateError) Unwrap() error { return e.LastError }
 
 // A TimeoutError reports that a [StateChangeConf] ran out of time.
 type TimeoutError struct {

@@ -3,10 +3,9 @@ package wait
 import (
 	"cmp"
 	"context"
-	"errors"
-	"math"
 	"math/bits"
 	"slices"
+	"time"
 )
 
 // A round is a set of requests of a Batch that are fetched together. It has no
@@ -15,11 +14,12 @@ import (
 type round[K comparable, V any] struct {
 	batch    *Batch[K, V]
 	group    *callerGroup
-	requests []*request[K, V] // those not yet given to a fetch
+	requests []*request[K, V] // in the order of their first callers
 	byKey    map[K]*request[K, V]
 	finished chan struct{}
 
-	halves    []*fetch[K, V] // to be made once requests is empty, from the end
+	planned   []*fetch[K, V] // to be made, from the start
+	halves    []*fetch[K, V] // to be made once planned is empty, from the end
 	suspects  []*fetch[K, V] // failed, and kept until it is known whether any succeeds
 	splits    int            // how many more are allowed until one does
 	succeeded bool
@@ -43,12 +43,31 @@ func newRound[K comparable, V any](b *Batch[K, V]) *round[K, V] {
 	return &round[K, V]{batch: b, group: newCallerGroup(context.Background()), byKey: map[K]*request[K, V]{}, finished: make(chan struct{})}
 }
 
+// start plans the fetches of r, and dispatches the first. A key shares its fetch
+// only with keys that earlier rounds have narrowed down as far.
 func (r *round[K, V]) start() {
-	if p := &r.batch.passedOver; len(p.byKey) > 0 {
-		slices.SortStableFunc(r.requests, func(a, b *request[K, V]) int { return cmp.Compare(p.place(a.key), p.place(b.key)) })
+	past := &r.batch.setbacks
+	requests := slices.DeleteFunc(r.requests, (*request[K, V]).abandoned)
+	if len(past.items) > 0 {
+		slices.SortStableFunc(requests, func(a, b *request[K, V]) int { return past.byPlace(a.key, b.key) })
 	}
-	// Enough to get down to one key, and to try a few of its neighbours.
-	r.splits = bits.Len(uint(len(r.requests))) + 3
+	filling, unsuspected := map[int]*fetch[K, V]{}, 0
+	for _, req := range requests {
+		maxKeys := past.items[req.key].maxKeys
+		f := filling[maxKeys]
+		if f == nil || len(f.requests) == cmp.Or(maxKeys, r.batch.MaxKeys) {
+			f = &fetch[K, V]{narrowed: maxKeys > 0}
+			filling[maxKeys], r.planned = f, append(r.planned, f)
+		}
+		f.requests = append(f.requests, req)
+		if !f.narrowed {
+			unsuspected++
+		}
+	}
+	if unsuspected > 0 {
+		// Enough to get down to one key, and to try a few of its neighbours.
+		r.splits = bits.Len(uint(unsuspected)) + 3
+	}
 	r.dispatch()
 }
 
@@ -58,45 +77,33 @@ func (r *round[K, V]) dispatch() {
 	if r.queueing || r.running >= max(r.batch.Concurrency, 1) {
 		return
 	}
-	if f := r.nextFetch(); f != nil {
-		f.first, r.queueing = r.made == 0, true
-		r.made++
-		r.running++
-		go guard(func() { r.call(f) }, func(c *crash) {
-			if !r.end(f, c) {
-				c.unclaimed()
-			}
-		})
-	} else if r.running == 0 {
-		r.answerSuspects()
-		close(r.finished)
+	f := r.nextFetch()
+	if f == nil {
+		if r.running == 0 {
+			r.answerSuspects()
+			close(r.finished)
+		}
+		return
 	}
+	f.first, r.queueing = r.made == 0, true
+	r.made++
+	r.running++
+	go guard(func() { r.call(f) }, func(c *crash) {
+		heard := r.end(f, c)
+		if !heard {
+			c.unclaimed()
+		}
+	})
 }
 
-// nextFetch returns the fetch to make next, or nil.
-func (r *round[K, V]) nextFetch() *fetch[K, V] {
-	f, limit := new(fetch[K, V]), cmp.Or(r.batch.MaxKeys, math.MaxInt)
-	for ; len(r.requests) > 0 && len(f.requests) < limit; r.requests = r.requests[1:] {
-		req := r.requests[0]
-		if req.callers == 0 {
-			continue
-		}
-		if most := r.batch.passedOver.byKey[req.key].maxKeys; most > 0 {
-			if most <= len(f.requests) {
-				break
-			}
-			limit, f.narrowed = min(limit, most), true
-		}
-		f.requests = append(f.requests, req)
-	}
-	if len(f.requests) > 0 {
-		return f
-	}
-	if n := len(r.halves) - 1; n >= 0 {
+// nextFetch takes the fetch to make next, or returns nil.
+func (r *round[K, V]) nextFetch() (f *fetch[K, V]) {
+	if len(r.planned) > 0 {
+		f, r.planned = r.planned[0], r.planned[1:]
+	} else if n := len(r.halves) - 1; n >= 0 {
 		f, r.halves = r.halves[n], r.halves[:n]
-		return f
 	}
-	return nil
+	return f
 }
 
 // call waits for a turn and makes f, unless its callers all leave first.
@@ -111,11 +118,17 @@ func (r *round[K, V]) call(f *fetch[K, V]) {
 	}
 	var call run
 	call.begin(group.ctx)
-	late := call.within(b.FetchTimeout, func(ctx context.Context) { f.values, f.err = b.Fetch(ctx, keys) })
+	limit := b.fetchTimeout()
+	late := call.within(limit, func(ctx context.Context) { f.values, f.err = b.Fetch(ctx, keys) })
 	taken.report(&call, f.err)
-	if f.err = ordinary(f.err); late {
-		f.err = timedOut("fetch", b.FetchTimeout, f.err)
-	} else if f.err != nil && b.SplitOn != nil {
+	f.err = ordinary(f.err)
+	switch {
+	case f.err == nil:
+		b.adaptTimeout(call.elapsed())
+	case late:
+		b.adaptTimeout(limit)
+		f.err = timedOut("fetch", limit, f.err)
+	case b.SplitOn != nil:
 		f.suspect = !markOf(f.err).refusal() && !isTimeout(f.err) && b.SplitOn(f.err)
 	}
 }
@@ -146,7 +159,7 @@ func (r *round[K, V]) dequeue() {
 func (r *round[K, V]) gather(f *fetch[K, V]) (*callerGroup, []K) {
 	r.batch.mu.Lock()
 	defer r.batch.mu.Unlock()
-	f.requests = slices.DeleteFunc(f.requests, func(req *request[K, V]) bool { return req.callers == 0 })
+	f.requests = slices.DeleteFunc(f.requests, (*request[K, V]).abandoned)
 	if len(f.requests) == 0 {
 		return newCallerGroup(context.Background()), nil
 	}
@@ -164,32 +177,56 @@ func (r *round[K, V]) end(f *fetch[K, V], c *crash) (heard bool) {
 	defer r.batch.mu.Unlock()
 	heard = slices.ContainsFunc(f.requests, func(req *request[K, V]) bool { return req.callers > 0 })
 	switch {
-	case len(f.requests) == 0:
+	case !heard: // its error may be no more than that its callers left
 	case c != nil:
-		r.answer(f, nil, c)
+		for _, req := range f.requests {
+			req.answer(nil, c)
+		}
 	case f.suspect:
 		r.investigate(f)
 	case f.err != nil:
-		r.passOver(f)
+		r.fail(f, hideAbsence(f.err), f.maxKeys())
 	default:
-		r.answer(f, nil, nil)
-		suspects := r.suspects
-		r.succeeded, r.suspects = true, nil
-		for _, f := range suspects {
-			r.investigate(f)
-		}
+		r.succeed(f)
 	}
 	r.running--
 	r.dispatch()
 	return heard
 }
 
+// maxKeys returns what keeps the keys of f as far narrowed down as they are.
+func (f *fetch[K, V]) maxKeys() int {
+	if f.narrowed {
+		return len(f.requests)
+	}
+	return 0
+}
+
+// succeed gives the requests of f their values. That shows that the endpoint
+// works, so the fetches that have failed so far can be blamed on their keys.
+func (r *round[K, V]) succeed(f *fetch[K, V]) {
+	for _, req := range f.requests {
+		r.batch.setbacks.delete(req.key)
+		if value, found := f.values[req.key]; found {
+			req.value = value
+			req.answer(nil, nil)
+		} else {
+			req.answer(ErrAbsent, nil)
+		}
+	}
+	suspects := r.suspects
+	r.succeeded, r.suspects = true, nil
+	for _, f := range suspects {
+		r.investigate(f)
+	}
+}
+
 // investigate splits a suspect fetch or, if it has one key, blames that. Until
 // some fetch succeeds it does little of either, as every key may be failing.
 func (r *round[K, V]) investigate(f *fetch[K, V]) {
 	switch n := len(f.requests); {
-	case n == 1 && r.succeeded:
-		r.answer(f, f.err, nil)
+	case n == 1 && (r.succeeded || r.batch.setbacks.items[f.requests[0].key].absent && saysAbsent(f.err)):
+		r.fail(f, f.err, 1)
 	case n > 1 && (r.succeeded || r.splits > 0):
 		r.splits--
 		r.halves = append(r.halves,
@@ -200,80 +237,46 @@ func (r *round[K, V]) investigate(f *fetch[K, V]) {
 	}
 }
 
-// answerSuspects ends a round in which no fetch succeeded.
+// answerSuspects ends a round in which no fetch succeeded. The next round may
+// make twice as many: two for each suspect, and the rest in proportion to size.
 func (r *round[K, V]) answerSuspects() {
+	spare, keys := 2*(r.made-len(r.suspects)), 0
 	for _, f := range r.suspects {
-		if len(f.requests) == 1 {
-			r.answer(f, hideAbsence(f.err), nil)
-			continue
+		keys += len(f.requests)
+	}
+	for _, f := range r.suspects {
+		n, err := len(f.requests), f.err
+		if n > 1 || saysAbsent(err) {
+			err = Transient(hideAbsence(err)) // a later round can tell
 		}
-		// Some of these keys may be good, and a later round can tell.
-		f.err, f.narrowed = Transient(f.err), false
-		r.passOver(f)
+		parts := 2 + spare*n/keys
+		r.fail(f, err, (n+parts-1)/parts)
 	}
 }
 
-// passOver fails the requests of f through no fault of their own, and lets them
-// go first next time. Those that did go first have had their chance, or one
-// fetch that always fails could use up the only call that the API allows.
-func (r *round[K, V]) passOver(f *fetch[K, V]) {
-	err := hideAbsence(f.err)
-	if f.first {
-		r.answer(f, err, nil)
-		return
-	}
-	var maxKeys int
-	if f.narrowed {
-		maxKeys = len(f.requests)
-	}
+// fail gives err to the requests of f, and records their setback.
+func (r *round[K, V]) fail(f *fetch[K, V], err error, maxKeys int) {
+	past, m, now := &r.batch.setbacks, markOf(err), time.Since(epoch)
+	alone, transient := len(f.requests) == 1, Transient(err)
 	for _, req := range f.requests {
-		r.batch.passedOver.add(req.key, maxKeys)
-		req.answer(err, nil)
-	}
-}
-
-// answer gives the requests of f an error or a crash, or else their values.
-func (r *round[K, V]) answer(f *fetch[K, V], err error, c *crash) {
-	for _, req := range f.requests {
-		r.batch.passedOver.remove(req.key)
-		if err != nil {
-			req.answer(err, c)
-		} else if value, found := f.values[req.key]; found {
-			req.value = value
-			req.answer(nil, c)
+		back := past.items[req.key]
+		if m.kind == unmarked && !alone && !back.failed {
+			req.answer(transient, nil)
 		} else {
-			req.answer(ErrAbsent, c)
+			req.answer(err, nil)
 		}
+		switch {
+		case f.first || f.suspect && alone:
+			// It has had its chance. Otherwise a fetch that always fails could use up
+			// the only call that the API allows.
+			back.place = 0
+		case back.place == 0:
+			back.place = past.newPlace()
+		}
+		if !m.refusal() {
+			back.failed, back.absent = true, f.suspect && alone && saysAbsent(f.err)
+		}
+		back.at, back.maxKeys = now, maxKeys
+		past.set(req.key, back)
 	}
-}
-
-func isTimeout(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
-		t, ok := err.(interface{ Timeout() bool })
-		return ok && t.Timeout(), true
-	})
-}
-
-// hideAbsence returns err in a form that keeps its text, its mark and its other
-// matches, but cannot be taken for the absence of a resource.
-func hideAbsence(err error) error {
-	if !errors.Is(err, ErrAbsent) && !errors.As(err, new(*NotFoundError)) {
-		return err
-	}
-	return markOf(err).on(&fetchError{consume(err)})
-}
-
-// A fetchError has no Unwrap method, so that Is and As can filter what shows.
-type fetchError struct{ err error }
-
-func (e *fetchError) Error() string { return e.err.Error() }
-
-func (e *fetchError) Is(target error) bool {
-	_, notFound := target.(*NotFoundError)
-	return !notFound && target != ErrAbsent && errors.Is(e.err, target)
-}
-
-func (e *fetchError) As(target any) bool {
-	_, notFound := target.(**NotFoundError)
-	return !notFound && errors.As(e.err, target)
 }

@@ -58,13 +58,18 @@ func getKeys(t *testing.T, b *wait.Batch[int, int], n int) []error {
 	})
 }
 
+// awaitKey retries key until b gives it.
+func awaitKey(t *testing.T, b *wait.Batch[int, int], key int, p wait.Policy) error {
+	return wait.For(t.Context(), p, func(ctx context.Context) (bool, error) {
+		_, err := b.Get(ctx, key)
+		return true, err
+	})
+}
+
 // awaitKeys retries each key until b gives it, for at most a minute.
 func awaitKeys(t *testing.T, b *wait.Batch[int, int], n int) []error {
 	return forKeys(b, n, func(key int) error {
-		return wait.For(t.Context(), wait.Policy{Interval: ms + time.Duration(key), Timeout: time.Minute}, func(ctx context.Context) (bool, error) {
-			_, err := b.Get(ctx, key)
-			return true, err
-		})
+		return awaitKey(t, b, key, wait.Policy{Interval: ms + time.Duration(key), Timeout: time.Minute})
 	})
 }
 
@@ -318,5 +323,94 @@ func TestHalvesThatWereRefusedAreNotJoinedAgain(t *testing.T) {
 		})}
 		assert.Empty(t, failedKeys(awaitKeys(t, b, 5)))
 		assert.Equal(t, []string{"[0 1 2 3 4]", "[0 1]", "[2 3 4]", "[0 1]", "[2 3 4]", "[2 3 4]"}, asked)
+	})
+}
+
+// hanging makes the calls of a Fetch take the given times, of which the last repeats.
+func hanging(took ...time.Duration) func(context.Context, int, []int) error {
+	return func(ctx context.Context, call int, _ []int) error { return wait.Sleep(ctx, nth(took, call)) }
+}
+
+func TestTheDefaultFetchTimeoutAdapts(t *testing.T) {
+	for name, c := range map[string]struct {
+		timeout    time.Duration
+		took, ends []time.Duration
+	}{
+		"it doubles":                 {0, []time.Duration{forever}, seconds(60, 180, 420)},
+		"a slow fetch gets through":  {0, seconds(100, 100, 100, 900), seconds(60, 160, 260, 460)},
+		"a quick one brings it back": {0, seconds(900, 1, 900), seconds(60, 61, 121)},
+		"a chosen one stays":         {10 * sec, seconds(900), seconds(10, 20, 30)},
+		"a negative one is none":     {-1, seconds(900), seconds(900)},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{FetchTimeout: c.timeout, Fetch: tl.listing(hanging(c.took...))}
+			assert.Equal(t, c.ends, take(len(c.ends), func() time.Duration {
+				_, _ = b.Get(t.Context(), 0)
+				return tl.now()
+			}))
+		})
+	}
+	scenario(t, "so a hung call holds others up for a minute", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Fetch: tl.listing(hanging(forever, 0))}
+		var waits sync.WaitGroup
+		for key := range 51 {
+			waits.Go(func() { assert.NoError(t, awaitKey(t, b, key, wait.Policy{Timeout: time.Hour})) })
+			time.Sleep(ms)
+		}
+		waits.Wait()
+		tl.expect(t, seconds(0, 60, 60.1), 60100*ms)
+	})
+}
+
+func TestOneFailedCallEndsNoWait(t *testing.T) {
+	refused := wait.Throttled(errBoom)
+	for name, c := range map[string]struct {
+		errs         []error
+		rounds, lost int
+	}{
+		"one":                        {[]error{errBoom, nil}, 2, 0},
+		"one after a refusal":        {[]error{refused, errBoom, nil}, 3, 0},
+		"two in a row":               {[]error{errBoom, errBoom, nil}, 2, 1000},
+		"two with a refusal between": {[]error{errBoom, refused, errBoom, nil}, 3, 1000},
+		"one that is Permanent":      {[]error{wait.Permanent(errBoom), nil}, 1, 1000},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error { return nth(c.errs, call) })}
+			assert.Len(t, failedKeys(awaitKeys(t, b, 1000)), c.lost)
+			assert.Len(t, tl.times(), c.rounds)
+		})
+	}
+	scenario(t, "two with a success between", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error {
+			return nth([]error{errBoom, nil, errBoom, nil}, call)
+		})}
+		for range 2 {
+			assert.Empty(t, failedKeys(awaitKeys(t, b, 2)))
+		}
+		assert.Len(t, tl.times(), 4)
+	})
+}
+
+func TestOnlyOneFetchQueuesAtATime(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 9, Throttle: &wait.Throttle{MaxRate: 1}, Fetch: tl.listing(hanging(1500 * ms))}
+		time.AfterFunc(1500*ms, func() { assert.Equal(t, 3, libraryGoroutines(), "the server, one call, and one in the queue") })
+		time.AfterFunc(2700*ms, func() { assert.Equal(t, 3, libraryGoroutines(), "a call that ends starts no second one") })
+		assert.Empty(t, failedKeys(getKeys(t, b, 5)))
+		assert.Equal(t, seconds(1, 2, 3, 4, 5), tl.times())
+	})
+}
+
+func TestAKeyKeepsItsPlaceUntilItHasGoneFirst(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var order []int
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
+			order = append(order, keys...)
+			return wait.Throttled(errBoom)
+		})}
+		for _, keys := range [][]int{{0, 1, 2, 3}, {1, 2}, {3, 2}} {
+			forKeys(b, len(keys), func(i int) error { _, err := b.Get(t.Context(), keys[i]); return err })
+		}
+		assert.Equal(t, []int{0, 1, 2, 3, 1, 2, 2, 3}, order, "failing again must not put 2 behind 3")
 	})
 }

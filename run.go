@@ -16,7 +16,6 @@ type run struct {
 	ctx      context.Context
 	hooks    hooks
 	wake     <-chan struct{}
-	until    ClockTimer    // if not nil, this timer ends the next pause too
 	start    time.Duration // from epoch
 	attempts int
 	woken    bool  // wake ended the last pause
@@ -49,7 +48,7 @@ type pauseKind uint8
 
 const (
 	timed      pauseKind = iota
-	indefinite           // length does not apply: only a wake or until ends the pause
+	indefinite           // length does not apply: only a wake ends the pause
 	skipped              // attempt at once, even if the context has ended
 )
 
@@ -72,7 +71,8 @@ func (r *run) loopAdmitted(next pause, admit func() bool, attempt func() outcome
 	for r.pause(next) && (admit == nil || admit()) {
 		r.attempts++
 		out := attempt()
-		if next = out.next; r.observed() {
+		next = out.next
+		if r.observed() {
 			next = r.report(out)
 		}
 		if out.final {
@@ -87,49 +87,48 @@ func (r *run) loopAdmitted(next pause, admit func() bool, attempt func() outcome
 
 // pause waits for p to end and reports whether an attempt may follow.
 func (r *run) pause(p pause) bool {
-	until := r.until
-	r.woken, r.until = false, nil
+	r.woken = false
 	if p.minimum > 0 {
-		r.block(r.timer.start(p.minimum).C(), nil, nil)
+		r.block(r.timer.start(p.minimum).C(), nil)
 	}
 	switch {
 	case p.kind == skipped:
 		return true
 	case p.kind == indefinite:
-		r.block(nil, until, r.wake)
+		r.block(nil, r.wake)
 	case p.length > p.minimum:
-		r.block(r.timer.start(p.length-p.minimum).C(), until, r.wake)
-	case until != nil:
-		disarm(until)
+		r.block(r.timer.start(p.length-p.minimum).C(), r.wake)
 	}
 	return !r.contextEnded()
 }
 
-// block waits for the first of its arguments, any of which may be nil, or for
-// the context to end.
-func (r *run) block(tick <-chan time.Time, until ClockTimer, wake <-chan struct{}) {
-	var untilC <-chan time.Time
-	if until != nil {
-		untilC = until.C()
+// block waits for a tick of r's timer, a wake, or the end of the context.
+// Either channel may be nil.
+func (r *run) block(tick <-chan time.Time, wake <-chan struct{}) {
+	if r.alreadyEnded() {
+		return
 	}
-	// Done is not enough: another receiver may have taken a stop channel's value.
-	if r.ended = cmp.Or(r.ended, r.ctx.Err()); r.ended == nil {
-		select {
-		case <-untilC:
-			return
-		case <-tick:
-			r.timer.fired()
-		case _, open := <-wake:
-			if r.woken = true; !open {
-				r.wake = nil
-			}
-		case <-r.ctx.Done():
-			r.sawDone()
+	select {
+	case <-tick:
+		r.timer.fired()
+	case _, open := <-wake:
+		r.woken = true
+		if !open {
+			r.wake = nil
 		}
+	case <-r.ctx.Done():
+		r.sawDone()
 	}
-	if until != nil {
-		disarm(until)
+}
+
+// alreadyEnded is the check to make before a select on the context's Done
+// channel. That alone is not enough, since another receiver may have taken the
+// value that was sent on a stop channel.
+func (r *run) alreadyEnded() bool {
+	if r.ended == nil {
+		r.ended = r.ctx.Err()
 	}
+	return r.ended != nil
 }
 
 // sawDone records a receive from the context's Done channel. Err can be nil
@@ -183,7 +182,7 @@ func (r *run) report(out outcome) pause {
 	e, next := r.event, out.next
 	r.event = Event{Name: e.Name, Wanted: e.Wanted}
 	e.Attempt, e.Elapsed, e.Final = r.attempts, r.elapsed(), out.final || r.contextEnded()
-	if next.kind == timed && r.until == nil && r.ended == nil {
+	if next.kind == timed && r.ended == nil {
 		e.Next = next.length
 	}
 	r.hooks.observe(e)

@@ -80,7 +80,8 @@ func (conf *StateChangeConf) WaitForStateContext(ctx context.Context) (any, erro
 		return nil, invalid("StateChangeConf.Refresh", "is nil")
 	}
 	c := stateChange{conf: conf, looksLast: conf.GracePeriod >= 0}
-	if c.begin(ctx); c.observed() {
+	c.begin(ctx)
+	if c.observed() {
 		c.event.Wanted = cmp.Or(strings.Join(conf.Target, " or "), absentState)
 	}
 	return c.wait(func() (r refreshed) {
@@ -95,7 +96,8 @@ type stateChange struct {
 	conf      *StateChangeConf
 	looksLast bool // a last look comes before the context's deadline
 	lastLook  lastLook
-	limit     alarm // the end of the grace period
+	resumeAt  time.Duration // the end of the pause that the last look is interrupting, or 0
+	limit     alarm         // the end of the grace period
 	history   history
 	interval  time.Duration // the last pause, before PollInterval and the deadline
 	last      refreshed     // from the last refresh that counts
@@ -109,7 +111,6 @@ func (c *stateChange) wait(refresh func() refreshed) (any, error) {
 	c.interval = defaultInterval
 	call := newRefreshCall(refresh)
 	err := c.pauseThenLoop(func() outcome {
-		c.lastLook.begin(&c.run)
 		if !c.await(call) {
 			c.event.Err = cmp.Or(c.ended, ErrWaitTimeout)
 			return outcome{final: true}
@@ -146,22 +147,23 @@ func (c *stateChange) decide(r *refreshed) outcome {
 			return outcome{final: true}
 		}
 	}
-	if c.timedOut = now >= conf.Timeout; c.timedOut || c.err != nil {
+	c.timedOut = now >= conf.Timeout
+	switch {
+	case c.timedOut || c.err != nil:
 		return outcome{final: true}
-	}
-	if c.lastLook.stage == looking {
-		return c.fit(c.lastLook.resume-now, now)
+	case c.resumeAt > 0:
+		return c.fit(c.resumeAt-now, now)
 	}
 	c.interval = max(min(c.interval, defaultMaxInterval), conf.MinTimeout)
 	return c.fit(cmp.Or(max(conf.PollInterval, 0), c.interval), now)
 }
 
-// ignores reports whether r is the failure of a refresh that the original would
+// ignores reports whether r is bad news from a refresh that the original would
 // not have made, and so must not replace what the wait has to report.
 func (c *stateChange) ignores(r *refreshed) bool {
 	err := r.failure()
-	if err == nil || c.lastLook.stage == looking {
-		return err != nil
+	if c.resumeAt > 0 {
+		return err != nil || r.result == nil && len(c.conf.Target) > 0
 	}
 	// The provider's own context often ends at Timeout too.
 	return c.atTimeout && c.attempts > 1 && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
@@ -178,8 +180,9 @@ func (c *stateChange) judge() decision {
 		Consecutive: conf.ContinuousTargetOccurence,
 		AbsentFor:   maxDuration, // absences are counted here, not timed
 	}
-	seen := observation[string]{kind: present, state: c.last.state, extra: c.lastLook.stage == looking}
-	if c.err = c.last.err; c.err != nil {
+	seen := observation[string]{kind: present, state: c.last.state}
+	c.err = c.last.err
+	if c.err != nil {
 		seen.kind = unknown
 	} else if c.last.result == nil {
 		seen.kind = absent
@@ -188,7 +191,7 @@ func (c *stateChange) judge() decision {
 	switch {
 	case decision == unexpected:
 		c.err = &UnexpectedStateError{State: c.last.state, ExpectedState: conf.Target}
-	case decision != keepWaiting || seen.extra:
+	case decision != keepWaiting: // the pause does not grow during a streak
 	case seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
 		c.err = &NotFoundError{Retries: c.history.absences}
 	default:
@@ -202,8 +205,11 @@ func (c *stateChange) fit(d, now time.Duration) outcome {
 	d, left := c.capped(d), max(c.conf.Timeout, 0)-now
 	c.atTimeout = d >= left
 	c.timedOut = c.atTimeout && c.conf.GracePeriod < 0
-	if d = min(d, left); c.looksLast && d > 0 {
-		d = c.lastLook.plan(c.ctx, now, d, c.conf.Timeout, 0)
+	d, c.resumeAt = min(d, left), 0
+	if c.looksLast && d > 0 {
+		if part := c.lastLook.shorten(c.ctx, now, d, c.conf.Timeout, 0); part < d {
+			d, c.resumeAt = part, now+d
+		}
 	}
 	return outcome{next: pause{length: d}, final: c.timedOut}
 }

@@ -54,7 +54,6 @@ type observation[S comparable] struct {
 	kind  observationKind
 	state S             // if present
 	at    time.Duration // if absent: when, from the start of the wait
-	extra bool          // from a last look, whose failure or absence is not held against the wait
 }
 
 type observationKind uint8
@@ -63,6 +62,7 @@ const (
 	unknown observationKind = iota // the refresh failed
 	present
 	absent
+	gone // absent for good
 )
 
 // A history is all that the state machine remembers between observations.
@@ -87,8 +87,8 @@ const (
 // judge is the package's one state machine. It reads no clock and changes
 // nothing but h.
 func (s *States[S]) judge(h *history, o observation[S]) decision {
-	if o.kind == unknown && o.extra {
-		return errored
+	if o.kind == gone && s.Gone {
+		return reached
 	}
 	if o.kind == present {
 		h.absences, h.absentSince = 0, 0
@@ -102,15 +102,13 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 	}
 	h.streak = 0
 	switch o.kind {
-	case unknown:
+	case unknown, gone:
 		return errored
 	case absent:
-		if o.extra {
-			break
-		}
-		if h.absences++; h.absences == 1 {
+		if h.absences == 0 {
 			h.absentSince = o.at
 		}
+		h.absences++
 		if o.at-h.absentSince >= cmp.Or(s.AbsentFor, defaultAbsentFor) {
 			return absentTooLong
 		}
@@ -127,7 +125,9 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 //
 // refresh says that the resource is absent by returning an unmarked error that
 // matches [ErrAbsent]; absence is never inferred from a zero value. The error
-// of a nested wait counts as absence only if its Cause does.
+// of a nested wait counts as absence only if its Cause does. Marked
+// [Permanent], such an error means that the resource is gone for good: the wait
+// succeeds at once if s.Gone is set, and otherwise returns that error.
 //
 // ForState returns the last value that refresh gave without an error, or with
 // a [Note], even when the wait fails. Success by absence returns the zero value.
@@ -167,19 +167,22 @@ func (t *tracker[T, S]) look(ctx context.Context, w *waiter, s *States[S], refre
 		w.event.Wanted = s.wantedText()
 	}
 	value, state, err := refresh(ctx)
-	o := observation[S]{extra: w.lastLook.stage == looking}
+	var o observation[S]
 	if !isFailure(err) {
 		o.kind, o.state, t.value = present, state, value
-	} else if markOf(err).kind == unmarked && isAbsent(err) {
+	} else if m := markOf(err); m.kind == unmarked && isAbsent(err) {
 		o.kind, o.at = absent, w.elapsed()
+	} else if m.kind == permanent && isAbsent(err) {
+		o.kind = gone
 	}
 	if o.kind != unknown {
-		if t.last = o; w.observed() {
+		t.last = o
+		if w.observed() {
 			w.event.State = t.state()
 		}
 	}
 	decision := s.judge(&t.history, o)
-	if decision == reached && o.kind == absent {
+	if decision == reached && o.kind != present {
 		t.value = *new(T)
 	}
 	return result{decision, err}
@@ -190,7 +193,7 @@ func (t *tracker[T, S]) state() string {
 	switch t.last.kind {
 	case unknown:
 		return ""
-	case absent:
+	case absent, gone:
 		return absentState
 	default:
 		return fmt.Sprint(t.last.state)

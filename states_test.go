@@ -164,11 +164,12 @@ func TestWhatCountsAsAbsence(t *testing.T) {
 	notFound := func(context.Context) error { return &wait.NotFoundError{} }
 	_, nested := wait.ForState(ctx, once, states{Target: []string{"t"}, AbsentFor: -1}, new(timeline).refresh("-"))
 	for err, want := range map[error]bool{
-		wait.ErrAbsent:                 true,
-		nested:                         true,
-		wait.Do(ctx, once, notFound):   false,
-		wait.Transient(wait.ErrAbsent): false,
-		wait.Permanent(wait.ErrAbsent): false,
+		wait.ErrAbsent:                                       true,
+		nested:                                               true,
+		wait.Do(ctx, once, notFound):                         false,
+		wait.Transient(wait.ErrAbsent):                       false,
+		wait.Permanent(wait.ErrAbsent):                       true,
+		wait.Permanent(wait.Do(ctx, once, notFound)):         false,
 		&wait.TimeoutError{LastError: &wait.NotFoundError{}}: false,
 	} {
 		_, got := wait.ForState(ctx, once, states{Gone: true}, func(context.Context) (int, string, error) { return 0, "", wrap(err) })
@@ -214,5 +215,30 @@ func TestAbsenceThatComesOfTheContextDoesNotEndAWaitAsAbsence(t *testing.T) {
 		_, err := wait.ForState(t.Context(), wait.Policy{}, states{Gone: true},
 			func(context.Context) (int, string, error) { return 0, "", wait.Do(inner, wait.Policy{}, hang) })
 		assert.ErrorIs(t, err, context.Canceled)
+	})
+}
+
+func TestPermanentAbsenceIsGoneForGood(t *testing.T) {
+	notFound := &wait.NotFoundError{}
+	refresh := func(tl *timeline) refreshFunc {
+		try := tl.failing(nil, wait.Permanent(notFound))
+		return func(ctx context.Context) (int, string, error) { return 1, "p", try(ctx) }
+	}
+	p, gone := wait.Policy{Interval: sec}, states{Gone: true, Consecutive: 3}
+	scenario(t, "a wait for that needs no streak", func(t *testing.T, tl *timeline) {
+		v, err := wait.ForState(t.Context(), p, gone, refresh(tl))
+		require.NoError(t, err)
+		assert.Zero(t, v)
+		tl.expect(t, seconds(0, 1), sec)
+	})
+	scenario(t, "nor does one in steps", func(t *testing.T, tl *timeline) {
+		require.NoError(t, (&stepper{policy: p, states: gone, refresh: refresh(tl)}).finish(t))
+		tl.expect(t, seconds(0, 1), sec)
+	})
+	scenario(t, "any other wait fails at once", func(t *testing.T, tl *timeline) {
+		_, err := wait.ForState(t.Context(), p, toT, refresh(tl))
+		assertBare(t, notFound, err)
+		assertBare(t, notFound, (&stepper{policy: p, states: toT, refresh: refresh(tl)}).finish(t))
+		tl.expect(t, seconds(0, 1, 1), sec)
 	})
 }

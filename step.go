@@ -41,7 +41,7 @@ type Step[T any] struct {
 //     resource and the limits of p allow. While calls see the target they return
 //     After and no error, even past the deadline, until the streak completes.
 //
-// A [RetryAfter], and the pause within a streak, hold after a failure too. An
+// A [RetryAfter], and the pause within a streak, still apply after a failure. An
 // early call outside a streak then returns the time left together with the
 // [*Error] of the limit, whose text stays the same.
 //
@@ -94,17 +94,20 @@ func (w *stepper) restore(ctx context.Context, text string) (err error) {
 	w.begin(ctx)
 	unix := unixNow()
 	w.unixStart = unix
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		w.fresh, w.saved = true, checkpoint{phase: waiting, start: unix, pause: w.fit(w.policy.Delay, 0).length}
 		return nil
 	}
-	if w.saved, err = parseCheckpoint(text); err != nil || w.saved.phase == done {
+	w.saved, err = parseCheckpoint(text)
+	if err != nil || w.saved.phase == done {
 		return err
 	}
 	// If the clock has gone back, the wait goes on from its last step, so that
 	// the time that it has left stays the same.
 	w.now = unix - w.saved.start
-	if w.rewound = w.now < w.saved.last; w.rewound {
+	w.rewound = w.now < w.saved.last
+	if w.rewound {
 		w.now = min(w.saved.last, unix)
 	}
 	w.start, w.unixStart = w.start-w.now, unix-w.now
@@ -214,9 +217,9 @@ func (w *stepper) whileWaiting(res result, h *history) outcome {
 	case !out.final:
 		w.save(waiting, h, out.next.length)
 	case w.saved.phase.afterFailure():
-		w.failAgain(h, w.hold(res))
+		w.failAgain(h, w.owedPause(res))
 	default:
-		w.save(w.failedPhase(), h, w.hold(res))
+		w.save(w.failedPhase(), h, w.owedPause(res))
 	}
 	return out
 }
@@ -232,8 +235,9 @@ func (w *stepper) afterSuccess(res result, h *history) outcome {
 	// applies. Nor is there a count of such failures to back off by.
 	m := markOf(res.err)
 	if !m.retries() || contextErr(w.caller) != nil {
-		if w.failed(res.err) {
-			return outcome{final: true}
+		out := w.decide(res)
+		if out.final {
+			return out
 		}
 	}
 	w.event.Err = consume(res.err)
@@ -246,17 +250,17 @@ func (w *stepper) afterSuccess(res result, h *history) outcome {
 func (w *stepper) afterFailure(res result, h *history) outcome {
 	if res.decision == confirming {
 		// The limits no longer apply, or a late streak could never complete.
-		w.worked(res)
+		w.record(res, markOf(res.err))
 		w.schedule.advance(false)
-		d := w.hold(res)
+		d := w.owedPause(res)
 		w.save(w.saved.phase, h, d)
 		return outcome{next: pause{length: d}}
 	}
 	return w.whileWaiting(res, h)
 }
 
-// hold returns the pause that must follow res, even if the wait has failed.
-func (w *stepper) hold(res result) time.Duration {
+// owedPause returns the pause that must follow res, even if the wait has failed.
+func (w *stepper) owedPause(res result) time.Duration {
 	switch m := markOf(res.err); {
 	case m.kind == delayed && (res.decision == errored || res.decision == confirming):
 		return w.capped(m.delay)
@@ -285,7 +289,7 @@ func (w *stepper) save(p phase, h *history, pause time.Duration) {
 
 // failAgain is save for a failure that follows another. It changes as little of
 // the checkpoint as it can, and so of the error, whose text may be saved too.
-func (w *stepper) failAgain(h *history, hold time.Duration) {
+func (w *stepper) failAgain(h *history, owed time.Duration) {
 	c := &w.saved
 	if c.history.streak > 0 {
 		c.history.streak, c.pause = 0, 0
@@ -293,11 +297,11 @@ func (w *stepper) failAgain(h *history, hold time.Duration) {
 	if h.absences == 0 {
 		c.history = history{}
 	}
-	if hold > 0 {
+	if owed > 0 {
 		// An early call has only the checkpoint to tell which limit stands.
 		now := w.sinceStart()
 		c.phase, c.start, c.last = w.failedPhase(), w.unixStart, min(c.last, now)
-		c.pause, c.history.absentSince = add(now-c.last, hold), min(c.history.absentSince, c.last)
+		c.pause, c.history.absentSince = add(now-c.last, owed), min(c.history.absentSince, c.last)
 		if w.failure != nil && w.failure.Cause == ErrExhausted {
 			c.attempts = max(c.attempts, w.policy.Attempts)
 		}

@@ -35,6 +35,14 @@ type result struct {
 	err      error
 }
 
+// failure returns the error of an attempt that failed, or else nil.
+func (res result) failure() error {
+	if res.decision == errored {
+		return res.err
+	}
+	return nil
+}
+
 // wait makes attempts as the policy says until one ends the wait.
 func (w *waiter) wait(ctx context.Context, attempt func(context.Context) result) error {
 	p := &w.policy
@@ -74,27 +82,20 @@ func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
 
 // admit comes between a pause and an attempt, and reports whether to make it.
 func (w *waiter) admit() bool {
-	if w.lastLook.refused {
-		w.giveUp(ErrWaitTimeout)
-		return false
-	}
 	w.schedule.pauseEnded(w.woken)
-	w.lastLook.begin(&w.run)
 	return w.policy.Throttle == nil || w.queue()
 }
 
 // queue waits for a turn of the Throttle, or gives up.
 func (w *waiter) queue() (ok bool) {
-	p, now := &w.policy, w.elapsed()
+	p := &w.policy
 	timeout := cmp.Or(p.Timeout, maxDuration)
 	lastFrom := maxDuration
 	if p.hasLastLook() {
-		lastFrom = timeout
-		if start, _ := marginStart(w.caller, now, p.Grace); now < start || w.lastLook.stage == looking {
-			lastFrom = min(lastFrom, start)
-		}
+		lastFrom = min(timeout, w.lastLook.from(w.caller, w.elapsed(), p.Grace))
 	}
-	if w.turn, ok = p.Throttle.take(&w.run, lastFrom, timeout); !ok {
+	w.turn, ok = p.Throttle.take(&w.run, lastFrom, timeout)
+	if !ok {
 		w.lastErr = cmp.Or(w.lastErr, p.Throttle.latestRefusal())
 		w.giveUp(ErrWaitTimeout)
 		w.failure.queued = true
@@ -102,183 +103,160 @@ func (w *waiter) queue() (ok bool) {
 	return ok
 }
 
-// try makes one attempt, within AttemptTimeout.
+// try makes one attempt, within AttemptTimeout, and tells the Throttle of it.
 func (w *waiter) try(attempt func(context.Context) result) (res result) {
 	limit := w.policy.AttemptTimeout
 	if limit == 0 {
-		return attempt(w.ctx)
+		res = attempt(w.ctx)
+	} else {
+		late := w.within(limit, func(ctx context.Context) { res = attempt(ctx) })
+		if late && res.decision == errored {
+			res.err = attemptTimedOut(limit, res.err)
+		}
 	}
-	if w.within(limit, func(ctx context.Context) { res = attempt(ctx) }) && res.decision == errored {
-		res.err = attemptTimedOut(limit, res.err)
-	}
+	w.turn.report(&w.run, res.failure())
 	return res
 }
 
-// decide says what follows an attempt.
+// decide says what follows an attempt. The first case that applies wins.
 func (w *waiter) decide(res result) outcome {
-	if res.decision != errored {
-		w.worked(res)
-	} else if w.failed(res.err) {
+	p, m, failed := &w.policy, markOf(res.err), res.decision == errored
+	cut := w.record(res, m)
+
+	// The result itself may end the wait.
+	switch {
+	case res.decision == reached:
+		return outcome{final: true}
+	case res.decision == unexpected:
+		return w.fail(errUnexpectedState)
+	case cut:
+		return w.giveUp(ErrWaitTimeout)
+	case res.decision == absentTooLong:
+		return w.fail(ErrAbsent)
+	case failed && (m.kind == permanent || m.kind == unmarked && !w.retrying):
+		w.err = w.lastErr
 		return outcome{final: true}
 	}
-	switch res.decision {
-	case reached:
-	case unexpected:
-		w.fail(errUnexpectedState)
-	case absentTooLong:
-		w.lastErr = consume(res.err)
-		if cut, _ := w.cutShort(res.err); cut {
-			w.giveUp(ErrWaitTimeout)
-		} else {
-			w.fail(ErrAbsent)
-		}
-	default:
-		if next := w.next(res); w.failure == nil {
-			return outcome{next: next}
-		}
-	}
-	return outcome{final: true}
-}
 
-// worked records an attempt that showed something.
-func (w *waiter) worked(res result) {
-	w.turn.report(&w.run, nil)
-	w.lastErr, w.note, w.errorsInARow = nil, "", 0
-	if text, ok := noteOf(res.err); ok {
-		w.note, w.event.Note = text, text
-	} else if res.err != nil {
-		w.event.Err = consume(res.err)
-	}
-}
-
-// failed records an attempt's error, and reports whether that ended the wait.
-func (w *waiter) failed(err error) (ended bool) {
-	w.turn.report(&w.run, err)
-	m, previous := markOf(err), w.lastErr
-	w.lastErr = consume(err)
-	w.event.Err = w.lastErr
-	switch cut, only := w.cutShort(err); {
-	case cut:
-		if only {
-			w.lastErr = previous
-		}
-		w.giveUp(ErrWaitTimeout)
-	case m.kind == permanent:
-		w.err = w.lastErr
-	case w.pastDeadline():
-		// Many clients do not wrap the context's error, so this one may be no more than that.
-		if previous != nil && !matches(err, previous) {
-			w.lastErr = errors.Join(previous, w.lastErr)
-		}
-		w.giveUp(ErrWaitTimeout)
-	case w.lastLook.stage == looking:
-	case m.kind == unmarked && !w.retrying:
-		w.err = w.lastErr
-	case !m.refusal():
-		w.errorsInARow++
-	}
-	return w.err != nil
-}
-
-// next returns the pause before the next attempt, or gives up.
-func (w *waiter) next(res result) pause {
-	p, m, looking := &w.policy, markOf(res.err), w.lastLook.stage == looking
-	if m.kind != delayed && !looking {
+	// The schedule moves on even if a limit ends the wait, since StepState can
+	// resume it.
+	if m.kind != delayed {
 		w.schedule.advance(res.decision != confirming)
 	}
 	var now time.Duration
-	if p.Timeout != 0 || p.Grace > 0 {
+	if p.Timeout != 0 || p.Grace > 0 { // other waits need not read the clock
 		now = w.elapsed()
 	}
 	switch {
 	case p.Timeout != 0 && now >= p.Timeout:
-		w.giveUp(ErrWaitTimeout)
-	case p.Attempts > 0 && w.countedAttempts() >= p.Attempts:
-		w.giveUp(ErrExhausted)
+		return w.giveUp(ErrWaitTimeout)
+	case p.Attempts > 0 && w.attempts >= p.Attempts:
+		return w.giveUp(ErrExhausted)
 	case p.MaxConsecutiveErrors > 0 && w.errorsInARow >= p.MaxConsecutiveErrors:
-		w.giveUp(ErrExhausted)
+		out := w.giveUp(ErrExhausted)
 		w.failure.errorsInARow = w.errorsInARow
-	case looking:
-		return w.restOfPause(res, now)
-	case m.kind == delayed && res.decision == errored:
+		return out
+	case m.kind == delayed && failed:
 		return w.retryAfter(w.capped(m.delay), now)
 	case m.kind == delayed: // a note's hint
-		return w.fit(m.delay, now)
+		return outcome{next: w.fit(m.delay, now)}
 	default:
-		return w.fit(p.pause(w.schedule.number), now)
+		return outcome{next: w.fit(p.pause(w.schedule.number), now)}
 	}
-	return pause{}
 }
 
-// restOfPause returns what is left of the pause that the last look interrupted.
-func (w *waiter) restOfPause(res result, now time.Duration) pause {
-	rest := pause{length: max(w.lastLook.resume-now, 0)}
-	if m := markOf(res.err); m.kind == delayed && res.decision == errored {
-		d := w.capped(m.delay)
-		rest.minimum, w.lastLook.refused = min(d, rest.length), d > rest.length
+// record keeps what the attempt's event and the wait's error have to say of res,
+// whose mark is m. It reports whether the end of the context cut the attempt short.
+func (w *waiter) record(res result, m mark) (cut bool) {
+	previous := w.lastErr
+	if res.decision != errored {
+		w.lastErr, w.note, w.errorsInARow = nil, "", 0
 	}
-	return rest
-}
+	if res.err == nil {
+		return false
+	}
+	if text, ok := noteOf(res.err); ok && res.decision != errored {
+		w.note, w.event.Note = text, text
+		return false
+	}
+	w.event.Err = consume(res.err)
+	if res.decision != errored && res.decision != absentTooLong {
+		return false // an absence that the wait wants, or tolerates
+	}
 
-// countedAttempts returns the attempts that count toward Policy.Attempts.
-func (w *waiter) countedAttempts() int {
-	if w.lastLook.stage >= looking {
-		return w.attempts - 1
+	w.lastErr = w.event.Err
+	cut, only := w.cutShort(res.err)
+	switch {
+	case res.decision == absentTooLong: // an answer, and no failure
+	case only:
+		w.lastErr = previous
+	case !cut && m.kind != permanent && w.pastDeadline():
+		// Many clients do not wrap the context's error, so this may be no more than that.
+		cut = true
+		if previous != nil && !matches(res.err, previous) {
+			w.lastErr = errors.Join(previous, w.lastErr)
+		}
+	case !m.refusal():
+		w.errorsInARow++
 	}
-	return w.attempts
+	return cut
 }
 
 // fit ends a pause of d, starting now, where a last attempt is due. Without
 // grace the callback's context ends at Timeout too, and wins the tie.
 func (w *waiter) fit(d, now time.Duration) pause {
 	p := &w.policy
-	if d = w.capped(d); p.Timeout > 0 {
+	d = w.capped(d)
+	if p.Timeout > 0 {
 		d = min(d, p.Timeout-now)
 	}
 	if p.hasLastLook() && !w.stepping {
-		d = w.lastLook.plan(w.caller, now, d, p.Timeout, p.Grace)
+		d = w.lastLook.shorten(w.caller, now, d, p.Timeout, p.Grace)
 	}
 	return pause{length: d}
 }
 
-// retryAfter returns a pause of exactly d, or gives up if no attempt could
-// follow one.
-func (w *waiter) retryAfter(d, now time.Duration) pause {
+// retryAfter pauses for exactly d, or gives up if no attempt could follow.
+func (w *waiter) retryAfter(d, now time.Duration) outcome {
 	p := &w.policy
 	toTimeout := p.Timeout - now
 	toDeadline, bounded := untilDeadline(w.caller)
 	byTimeout := p.Timeout > 0 && (d > toTimeout || d == toTimeout && p.Grace < 0)
 	byContext := bounded && !w.stepping && d >= toDeadline
 	if !byTimeout && !byContext {
-		return pause{length: d, minimum: d}
+		return outcome{next: pause{length: d, minimum: d}}
 	}
-	if w.giveUp(ErrWaitTimeout); w.failure.contextErr == nil {
+	out := w.giveUp(ErrWaitTimeout)
+	if w.failure.contextErr == nil {
 		w.failure.retryAfter = d
 	}
 	if !byTimeout || byContext && toDeadline < toTimeout {
 		w.failure.timeout = 0
 	}
-	return pause{}
+	return out
 }
 
 // giveUp ends the wait for a limit of its policy, or for the caller's context
 // if that has ended, since the context comes first.
-func (w *waiter) giveUp(cause error) {
+func (w *waiter) giveUp(cause error) outcome {
 	err := w.ended
 	if err == nil || w.limited {
 		err = contextErr(w.caller)
 	}
 	if err != nil {
-		w.fail(cmp.Or(context.Cause(w.caller), err))
-		w.failure.contextErr = err
-		return
+		cause = cmp.Or(context.Cause(w.caller), err)
 	}
-	if w.fail(cause); cause == ErrWaitTimeout {
+	out := w.fail(cause)
+	w.failure.contextErr, w.failure.pastDeadline = err, err == context.DeadlineExceeded && !w.stepping
+	if err == nil && cause == ErrWaitTimeout {
 		w.failure.timeout = w.policy.Timeout
 	}
+	return out
 }
 
-func (w *waiter) fail(cause error) {
+// fail ends the wait with an Error.
+func (w *waiter) fail(cause error) outcome {
 	w.failure = &Error{Cause: cause, LastError: w.lastErr, Note: w.note, Attempts: w.attempts, Elapsed: w.elapsed(), name: w.policy.Name}
 	w.err = w.failure
+	return outcome{final: true}
 }

@@ -230,30 +230,26 @@ func TestK5ReallyCrash(t *testing.T) {
 	assert.Equal(t, seconds(0), calls(wait.Until))
 }
 
-func TestK7TimerOutOfOrder(t *testing.T) {
-	firesAt := func(timer wait.Timer, use func(wait.Timer)) time.Duration {
-		return record(t, func(*recorder) string {
-			use(timer)
-			defer timer.Stop()
-			select {
-			case <-timer.C():
-			case <-time.After(time.Hour):
-			}
-			return ""
-		}).End
-	}
-	growing, fixed := wait.Backoff{Duration: sec, Factor: 2, Steps: 5}, wait.Backoff{Duration: sec}
-	for name, c := range map[string]struct {
-		backoff      wait.Backoff
-		use          func(wait.Timer)
-		theirs, ours time.Duration
-	}{
-		"C after Stop":            {growing, func(t wait.Timer) { t.C(); t.Stop() }, 2 * sec, time.Hour},
-		"Next after Stop":         {fixed, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, sec, time.Hour},
-		"Next before the first C": {growing, func(t wait.Timer) { t.Next(); t.Next() }, sec, 2 * sec},
-	} {
-		assert.Equal(t, c.theirs, firesAt(kwait.Backoff(c.backoff).Timer(), c.use), name)
-		assert.Equal(t, c.ours, firesAt(c.backoff.Timer(), c.use), name)
+func TestATimerUsedInAnyOrderIsAsTheOriginal(t *testing.T) {
+	for seed := range 300 {
+		fires := func(timer func() wait.Timer) trace {
+			return record(t, func(r *recorder) string {
+				d, timer := newDice(seed), timer()
+				defer timer.Stop()
+				for range 12 {
+					pick(d, timer.Next, timer.Stop, func() { time.Sleep(d.upTo(3 * sec)) }, func() {
+						select {
+						case <-timer.C():
+							r.call()
+						case <-time.After(d.upTo(9 * sec)):
+						}
+					})()
+				}
+				return ""
+			})
+		}
+		backoff := wait.Backoff{Duration: sec, Factor: 2, Steps: seed % 2 * 3}
+		assert.Equal(t, fires(func() wait.Timer { return kwait.Backoff(backoff).Timer() }), fires(backoff.Timer), "seed %d", seed)
 	}
 }
 

@@ -1,0 +1,235 @@
+package wait_test
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wait/wait"
+)
+
+// awaitStates waits for each key to reach s, where a key that b gives is in state "t".
+func awaitStates(t *testing.T, b *wait.Batch[int, int], n int, s states) []error {
+	return forKeys(b, n, func(key int) error {
+		p := wait.Policy{Interval: ms + time.Duration(key), Timeout: 20 * time.Minute}
+		_, err := wait.ForState(t.Context(), p, s, func(ctx context.Context) (int, string, error) {
+			v, err := b.Get(ctx, key)
+			return v, "t", err
+		})
+		return err
+	})
+}
+
+// perRound counts the calls at each moment.
+func (tl *timeline) perRound() (counts []int) {
+	for i, at := range tl.times() {
+		if i == 0 || at != tl.calls[i-1] {
+			counts = append(counts, 0)
+		}
+		counts[len(counts)-1]++
+	}
+	return counts
+}
+
+func TestEverySixthKeyIsBad(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var bad []int
+		for key := 0; key < 100; key += 6 {
+			bad = append(bad, key)
+		}
+		b := &wait.Batch[int, int]{Interval: 5 * sec, MaxKeys: 100, Concurrency: 4, Throttle: new(wait.Throttle), SplitOn: always}
+		b.Fetch = tl.listing(func(ctx context.Context, call int, keys []int) error {
+			time.Sleep(50*ms + time.Duration(call))
+			return rejecting(errBoom, bad...)(ctx, call, keys)
+		})
+		assert.Equal(t, bad, failedKeys(awaitStates(t, b, 100, toT)))
+		assert.Less(t, tl.now(), 15*sec)
+	})
+}
+
+func TestAnAPIThatFailsAListForAnUnknownID(t *testing.T) {
+	unknownUntil := func(tl *timeline, at time.Duration, err error) *wait.Batch[int, int] {
+		return &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error {
+			if tl.now() < at {
+				return err
+			}
+			return nil
+		})}
+	}
+	for n, fetches := range map[int][]int{1: {1, 1}, 10: {15, 10, 3}, 1000: {27, 44, 74, 144, 263, 448, 736, 917, 464}} {
+		for _, err := range []error{wait.ErrAbsent, wait.Permanent(&wait.NotFoundError{})} {
+			scenario(t, fmt.Sprint(n, " deletions"), func(t *testing.T, tl *timeline) {
+				assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, forever, err), n, states{Gone: true})))
+				assert.Equal(t, fetches, tl.perRound())
+			})
+		}
+	}
+	scenario(t, "a deletion that wants a streak", func(t *testing.T, tl *timeline) {
+		assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, forever, wait.ErrAbsent), 1, states{Gone: true, Consecutive: 3})))
+		tl.expect(t, seconds(1, 2, 3, 4), 4*sec)
+	})
+	scenario(t, "creates that are invisible at first", func(t *testing.T, tl *timeline) {
+		assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, 8*sec, wait.ErrAbsent), 10, toT)))
+		assert.Equal(t, 8*sec, tl.now())
+	})
+}
+
+func TestAbsenceNeedsTwoLoneFetchesInARow(t *testing.T) {
+	gone := wait.ErrAbsent
+	for name, c := range map[string]struct {
+		between error
+		absent  bool
+	}{
+		"a success between": {nil, false}, "another error": {errBoom, false}, "a refusal says nothing": {wait.Throttled(errBoom), true},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			b := &wait.Batch[int, int]{SplitOn: always, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error {
+				return nth([]error{gone, c.between, gone}, call)
+			})}
+			errs := take(3, func() error { _, err := b.Get(t.Context(), 0); return err })
+			assert.NotErrorIs(t, errs[0], gone)
+			assert.Equal(t, c.absent, errs[2] == gone)
+		})
+	}
+}
+
+func TestKeysThatAreClearedShareAFetchAgain(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(rejecting(errBoom, 3))}
+		for range 3 {
+			assert.Equal(t, []int{3}, failedKeys(getKeys(t, b, 16)))
+		}
+		assert.Equal(t, []int{9, 2, 2}, tl.perRound(), "only the bad key stays apart")
+	})
+	scenario(t, "nor does a refusal part them", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(rejecting(wait.Throttled(errBoom), 0))}
+		getKeys(t, b, 2)
+		getKeys(t, b, 16)
+		assert.Equal(t, []int{1, 1}, tl.perRound())
+	})
+}
+
+// An idError names the bad or unknown id that failed a list.
+type idError struct {
+	id     int
+	absent bool
+}
+
+func (e idError) Error() string        { return "id " + strconv.Itoa(e.id) }
+func (e idError) Is(target error) bool { return e.absent && target == wait.ErrAbsent }
+
+// Each of n keys is answered within ⌊log₂ n⌋ + 3 rounds, and no round makes as
+// many as 2n fetches. After a round in which none succeeded, the next makes at
+// most twice as many until one does.
+func TestEveryKeyGetsItsOwnAnswer(t *testing.T) {
+	for seed := range uint64(150) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		n, share, absentShare := 1+rng.IntN(120), nth([]float64{0, .02, .2, .6, .97, 1}, 1+rng.IntN(6)), float64(rng.IntN(3))/2
+		want := make([]error, n)
+		for id := range want {
+			if rng.Float64() < share {
+				want[id] = idError{id, rng.Float64() < absentShare}
+			}
+		}
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: rng.IntN(2) * rng.IntN(40), Concurrency: rng.IntN(9), SplitOn: always}
+		virtual(t, func(t *testing.T, tl *timeline) {
+			var served sync.Map // the moments of rounds in which a fetch succeeded
+			b.Fetch = tl.listing(func(_ context.Context, _ int, ids []int) error {
+				assert.True(t, b.MaxKeys == 0 || len(ids) <= b.MaxKeys, "seed %d", seed)
+				if i := slices.IndexFunc(ids, func(id int) bool { return want[id] != nil }); i >= 0 {
+					return want[ids[i]]
+				}
+				served.Store(tl.now(), true)
+				return nil
+			})
+
+			require.Equal(t, want, awaitKeys(t, b, n), "seed %d", seed)
+
+			rounds := tl.perRound()
+			require.LessOrEqual(t, len(rounds), bits.Len(uint(n))+2, "seed %d", seed)
+			for i, fetches := range rounds {
+				require.Less(t, fetches, 2*n, "seed %d", seed)
+				if _, ok := served.Load(time.Duration(i+1) * sec); !ok && i > 0 {
+					require.LessOrEqual(t, fetches, min(2*rounds[i-1], n), "seed %d", seed)
+				}
+			}
+		})
+	}
+}
+
+// retained returns the bytes of heap that the result of build keeps alive.
+func retained[T any](build func() *T) int {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	v := build()
+	with := heap()
+	runtime.KeepAlive(v)
+	return with - heap()
+}
+
+func TestMemoryFollowsWhatIsLive(t *testing.T) {
+	const many = 30_000
+	scenario(t, "in an idle Batch", func(t *testing.T, _ *timeline) {
+		assert.Less(t, retained(func() *wait.Batch[int, int] {
+			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 100, Fetch: new(timeline).listing(func(context.Context, int, []int) error { return errBoom })}
+			for from := 0; from < many; from += 6000 {
+				var callers sync.WaitGroup
+				for key := range 6000 {
+					callers.Go(func() { _, _ = b.Get(t.Context(), from+key) })
+				}
+				callers.Wait()
+			}
+			synctest.Wait()
+			return b
+		}), 600<<10)
+	})
+	scenario(t, "in an Async", func(t *testing.T, _ *timeline) {
+		assert.Less(t, retained(func() *wait.Async[int] {
+			a := new(wait.Async[int])
+			for i := range many {
+				_, _, _ = a.Ensure(t.Context(), wait.Owner{Key: strconv.Itoa(i)}, "", func(context.Context) (int, error) { return 0, nil })
+				synctest.Wait()
+			}
+			for i := 1; i < many; i++ {
+				a.Forget(wait.Owner{Key: strconv.Itoa(i)})
+			}
+			return a
+		}), 100<<10)
+	})
+	scenario(t, "in an owner's Expectations", func(t *testing.T, _ *timeline) {
+		assert.Less(t, retained(func() *wait.Expectations {
+			e := new(wait.Expectations)
+			for i := range many {
+				e.Expect(web, strconv.Itoa(i))
+			}
+			for i := 1; i < many; i++ {
+				e.Observe(web, strconv.Itoa(i))
+			}
+			return e
+		}), 100<<10)
+	})
+}
+
+func TestMoreDeletionsThanAnIdleBatchRemembers(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
+		assert.Empty(t, failedKeys(awaitStates(t, b, 5200, states{Gone: true})))
+		assert.Equal(t, 5*sec, tl.now())
+	})
+}
