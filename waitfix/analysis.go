@@ -1,10 +1,11 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
 	"slices"
 
 	"golang.org/x/tools/go/ast/edge"
@@ -16,28 +17,29 @@ import (
 // builds at once. A declaration in one package can be held back by a call in
 // another, which is why this is no go/analysis pass: facts flow only one way.
 type analysis struct {
-	module *module
-	report *report
-	own    map[string]bool // the import paths of the module's packages
+	draft    *draft
+	report   *report
+	packages map[string][]*packages.Package // the project's, by import path, from every build
 
 	classes   map[spot]*class
 	touched   map[types.Type]bool
 	sites     map[spot]*site
 	crossings map[[2]spot]*crossing
-	functions map[spot][]function // by the position of their name
-	arguments map[spot][]argument // the errors passed for each parameter
-	checks    []errorCheck
 	later     []func() // what depends on the classes being settled
 
-	provider provider
+	kubernetes, terraform family
+	converted             map[string]string // the original that the converters of a folder serve
+	provider              provider
+	variablePaces         []place // where a PollInterval or MinTimeout is not a constant
 }
 
 // A file is a source as one build sees it.
 type file struct {
 	*analysis
 	*source
-	pkg  *packages.Package
-	info *types.Info
+	build *build
+	pkg   *packages.Package
+	info  *types.Info
 }
 
 // A site is a mention of a top-level name of an original.
@@ -48,21 +50,25 @@ type site struct {
 	class     *class
 }
 
-// analyze fills in the rewrite of each source, and the report.
-func analyze(ctx context.Context, m *module, builds []*build, rep *report) error {
+func (s *site) path() string { return pathOf(s.file.info.Uses[s.name]) }
+
+func (s *site) place() place { return s.file.placeOf(s.name.Pos()) }
+
+// analyze rewrites the Go files of the draft, and fills in the report.
+func analyze(d *draft, builds []*build, rep *report) error {
 	a := &analysis{
-		module: m, report: rep, own: map[string]bool{}, classes: map[spot]*class{}, touched: map[types.Type]bool{},
-		sites: map[spot]*site{}, crossings: map[[2]spot]*crossing{}, functions: map[spot][]function{},
-		arguments: map[spot][]argument{},
+		draft: d, report: rep, packages: map[string][]*packages.Package{}, classes: map[spot]*class{},
+		touched: map[types.Type]bool{}, sites: map[spot]*site{}, crossings: map[[2]spot]*crossing{},
+		kubernetes: kubernetesFamily, terraform: terraformFamily, converted: map[string]string{},
 	}
 	for _, b := range builds {
 		for _, p := range b.packages {
-			a.own[p.PkgPath] = true
+			a.packages[p.PkgPath] = append(a.packages[p.PkgPath], p)
 		}
 	}
 	for _, b := range builds {
-		b.eachFile(m, func(p *packages.Package, syntax *ast.File, s *source) {
-			f := &file{a, s, p, p.TypesInfo}
+		b.eachFile(d.project, func(p *packages.Package, syntax *ast.File, s *source) {
+			f := &file{a, s, b, p, p.TypesInfo}
 			for cur := range inspector.New([]*ast.File{syntax}).Root().Preorder() {
 				f.findSites(cur)
 				f.traceFlows(cur)
@@ -71,14 +77,19 @@ func analyze(ctx context.Context, m *module, builds []*build, rep *report) error
 			}
 		})
 	}
-	if err := a.settleErrorChecks(ctx); err != nil {
+	if err := a.readDependencies(builds); err != nil {
 		return err
 	}
+	a.settleErrors()
 	for _, f := range a.later {
 		f()
 	}
 	a.plan()
-	return nil
+	a.reportDepartures(builds)
+	for _, b := range builds {
+		b.packages = nil // they take most of the memory
+	}
+	return d.rewrite(rep)
 }
 
 func (f *file) placeOf(pos token.Pos) place {
@@ -119,6 +130,9 @@ func (f *file) findSites(cur inspector.Cursor) {
 			s.class = f.classAt(n.Pos())
 			f.sites[f.spotAt(n.Pos())] = s
 			f.examine(s, obj, call)
+			if is(obj, v1Path, "RetryableError", "NonRetryableError") {
+				f.keepNilAsSuccess(s, whole, call)
+			}
 		case is(obj, kubernetesPath, "Backoff", "DelayWithReset", "Timer") && call == nil && whole != cur:
 			if _, isMethod := obj.(*types.Func); isMethod {
 				f.classOf(whole.Node().(ast.Expr)).pin("a method that has a clock's type in its own is used as a value")
@@ -144,10 +158,14 @@ func (f *file) examine(s *site, obj types.Object, call *ast.CallExpr) {
 	switch name := obj.Name(); {
 	case f.generated:
 		s.class.pin("generated code uses it, in " + f.name)
+	case f.linked:
+		s.class.pin("a file that is shared through a symbolic link uses it, in " + f.name)
 	case !f.selected:
 		s.class.pin("a package that was not named uses it, in " + f.name)
 	case !slices.Contains(kubernetesNames, name) && !slices.Contains(retryNames, name):
 		s.class.pin("wait has no " + name)
+	case name == "ExponentialBackoffWithContext" && isType(obj.Type().(*types.Signature).Params().At(2).Type(), "ConditionFunc"):
+		s.class.pin("in wait, as in later versions of Kubernetes, its condition takes a context")
 	case call == nil && (name == "RealTimer" || slices.Contains(genericNames, name)):
 		s.class.pin(name + " is used as a value, and has another type in wait")
 	case call != nil && is(obj, kubernetesPath, "NewExponentialBackoffManager", "NewJitteredBackoffManager") && f.info.Types[call.Args[len(call.Args)-1]].IsNil():
@@ -184,18 +202,27 @@ func (f *file) nameFields(lit *ast.CompositeLit) {
 	})
 }
 
+func (a *analysis) sortedSites() []*site {
+	return slices.SortedFunc(maps.Values(a.sites), func(s, t *site) int {
+		return cmp.Or(s.place().compare(t.place()), cmp.Compare(s.name.Name, t.name.Name))
+	})
+}
+
 // plan turns the decisions into edits.
 func (a *analysis) plan() {
-	generated := map[*source]bool{}
-	for _, s := range a.sites {
-		f, path := s.file, pathOf(s.file.info.Uses[s.name])
+	for _, s := range a.sortedSites() {
+		f, path := s.file, s.path()
 		start, local := s.name.Pos(), "."
 		if s.qualifier != nil {
 			start, local = s.qualifier.Pos(), s.qualifier.Name
 		}
 		switch {
-		case f.frozen():
-			generated[f.source] = f.generated && f.selected
+		case !f.selected:
+			// The user has left it out, and needs no reminder.
+		case f.generated:
+			a.report.note("%s is generated, and keeps the original: change its generator", f.name)
+		case f.linked:
+			a.report.note("%s is shared through a symbolic link, and keeps the original: move it by hand", f.name)
 		case s.class.stays():
 			f.rewrite.stay(path, local, f.span(start, s.name.Pos()), f.scopeAt(start))
 			a.report.left = append(a.report.left, remark{f.placeOf(start), s.name.Name + ": " + s.class.root().reason})
@@ -209,12 +236,6 @@ func (a *analysis) plan() {
 			c.convert()
 		}
 	}
-	for _, s := range a.module.sorted() {
-		if generated[s] {
-			a.report.note("%s is generated, and keeps the original: change its generator", s.name)
-		}
-	}
-	a.provider.warn(a.report)
 }
 
 func (c *crossing) convert() {

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"go/ast"
 	"go/token"
 	"go/types"
 	"slices"
+
+	"golang.org/x/tools/go/types/objectpath"
 )
 
 // A class is a set of declarations and sites that must all move or all stay,
@@ -65,10 +68,30 @@ func (f *file) classOfObject(obj types.Object) *class {
 	switch {
 	case obj == nil || obj.Pkg() == nil:
 		return new(class)
-	case f.own[pathOf(obj)]:
+	case f.build.roots[pathOf(obj)]:
 		return f.classAt(obj.Pos())
+	case f.build.own[pathOf(obj)]:
+		if c := f.classInOtherModule(obj); c != nil {
+			return c
+		}
 	}
 	return &class{reason: "it shares a type with " + pathOf(obj) + ", which keeps the original"}
+}
+
+// classInOtherModule finds obj in the builds that have its source. This build
+// has it from export data, where positions are not exact.
+func (f *file) classInOtherModule(obj types.Object) (c *class) {
+	path, err := objectpath.For(obj)
+	if err != nil {
+		return nil
+	}
+	for _, p := range f.packages[pathOf(obj)] {
+		if declared, err := objectpath.Object(p.Types, path); err == nil {
+			other := &file{analysis: f.analysis, pkg: p}
+			c = other.classAt(declared.Pos()).join(cmp.Or(c, new(class)))
+		}
+	}
+	return c
 }
 
 // classOfMember returns the class of a field, parameter or result of something
@@ -191,7 +214,7 @@ func (a *analysis) touches(t types.Type) bool {
 	case *types.Named:
 		s, isStruct := t.Underlying().(*types.Struct)
 		known = isOriginal(t.Obj()) || slices.ContainsFunc(slices.Collect(t.TypeArgs().Types()), a.touches) ||
-			isStruct && s.NumFields() > 0 && pathOf(s.Field(0)) == retryPath || !isStruct && a.touches(t.Underlying())
+			isStruct && hasFieldsOf(s, retryNames...) || !isStruct && a.touches(t.Underlying())
 	case *types.Map:
 		known = a.touches(t.Key()) || a.touches(t.Elem())
 	case interface{ Elem() types.Type }:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/mod/semver"
 	"golang.org/x/tools/go/ast/inspector"
 )
 
@@ -25,7 +26,7 @@ func (f *file) findDepartures(cur inspector.Cursor) {
 				f.report.warn(f.placeOf(lhs.Pos()), "K5: %s has no effect on wait's loops, which let a panic pass through untouched: "+
 					"add \"defer runtime.HandleCrash()\" to the callbacks that need it", obj.Name())
 			}
-			if sel, ok := lhs.(*ast.SelectorExpr); ok && pathOf(obj) == retryPath && len(n.Rhs) == len(n.Lhs) {
+			if sel, ok := lhs.(*ast.SelectorExpr); ok && isTerraform(pathOf(obj)) && len(n.Rhs) == len(n.Lhs) {
 				f.checkConf(f.classOf(sel), map[string]ast.Expr{obj.Name(): n.Rhs[i]})
 			}
 		}
@@ -68,6 +69,11 @@ func (f *file) checkConf(conf *class, fields map[string]ast.Expr) {
 	least, interval := duration("MinTimeout"), duration("PollInterval")
 	const ignoredFrom = 3 * time.Minute // by the original
 	f.ifMoved(conf, func() {
+		for _, e := range []ast.Expr{fields["MinTimeout"], fields["PollInterval"]} {
+			if e != nil && f.info.Types[e].Value == nil {
+				f.variablePaces = append(f.variablePaces, f.placeOf(e.Pos()))
+			}
+		}
 		if least > 10*time.Second && (interval <= 0 || interval >= ignoredFrom) {
 			f.report.warn(f.placeOf(fields["MinTimeout"].Pos()), "T2: with a MinTimeout of %v the original paused for %[1]v and 10s in turn, "+
 				"and wait always pauses for %[1]v: to keep the old mean pace, set PollInterval to %v", least, (least+10*time.Second)/2)
@@ -79,9 +85,33 @@ func (f *file) checkConf(conf *class, fields map[string]ast.Expr) {
 	})
 }
 
+// reportDepartures says what holds for the move as a whole.
+func (a *analysis) reportDepartures(builds []*build) {
+	a.provider.warn(a.report)
+	slices.SortFunc(a.variablePaces, place.compare)
+	if places := slices.Compact(a.variablePaces); len(places) > 0 {
+		a.report.warn(places[0], "T2, T3: MinTimeout or PollInterval is not a constant on %s, of which this is the first: "+
+			"the pace changes if MinTimeout can be over 10s, or PollInterval 3m or more", count(len(places), "line"))
+	}
+	moved := map[string]bool{}
+	for _, s := range a.sites {
+		moved[s.path()] = moved[s.path()] || !s.class.stays()
+	}
+	for _, b := range builds {
+		for _, p := range b.listed {
+			if like := comparedVersions[p.Module.Path]; moved[p.ImportPath] && semver.Compare(p.Module.Version, like) < 0 {
+				a.report.note("wait behaves like %s of %s, so the code that moves also takes on the changes since your %s", like, p.Module.Path, p.Module.Version)
+			}
+		}
+	}
+	if moved[v1Path] {
+		a.report.note("unlike in SDK v1, errors.Is and errors.As now look into the LastError of a wait's error")
+	}
+}
+
 // checkExported warns if obj is part of the module's API, and its type changes.
 func (f *file) checkExported(cur inspector.Cursor, obj types.Object) {
-	if f.pkg.Name == "main" || strings.HasSuffix(f.path, "_test.go") || slices.Contains(strings.Split(f.pkg.PkgPath, "/"), "internal") || !f.touches(obj.Type()) {
+	if f.pkg.Name == "main" || f.isTest() || slices.Contains(strings.Split(f.pkg.PkgPath, "/"), "internal") || !f.touches(obj.Type()) {
 		return
 	}
 	for outer := range cur.Enclosing((*ast.BlockStmt)(nil), (*ast.FuncType)(nil), (*ast.FuncDecl)(nil)) {

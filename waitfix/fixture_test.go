@@ -17,12 +17,13 @@ import (
 type fixture struct {
 	testing.TB
 	dir string
+	cwd string // where waitfix runs, from dir
 }
 
 func newFixture(t testing.TB, archive string) fixture {
 	files, err := txtar.FS(txtar.Parse([]byte(archive)))
 	require.NoError(t, err)
-	f := fixture{t, t.TempDir()}
+	f := fixture{TB: t, dir: t.TempDir()}
 	require.NoError(t, os.CopyFS(f.dir, files))
 	return f
 }
@@ -104,10 +105,6 @@ type RetryError struct {
 type RetryFunc func() *RetryError
 
 func RetryableError(error) *RetryError { return nil }
-
-type NotFoundError struct{ LastError error }
-
-func (*NotFoundError) Error() string { return "" }
 -- _dep/go.mod --
 module example.com/dep
 -- _dep/dep.go --
@@ -127,7 +124,7 @@ func All(...wait.Backoff)          {}
 func Until(wait.ConditionFunc)     {}
 func Await(*retry.StateChangeConf) {}
 func Retry(retry.RetryFunc) error  { return nil }
-func Find() error                  { return &retry.NotFoundError{} }
+func Find() error                  { return wait.ErrWaitTimeout }
 `
 
 func (f fixture) path(name string) string { return filepath.Join(f.dir, name) }
@@ -147,7 +144,7 @@ func (f fixture) write(name, text string) {
 func (f fixture) snapshot() map[string]string {
 	files := map[string]string{}
 	require.NoError(f, fs.WalkDir(os.DirFS(f.dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if files[name] = ""; err == nil && !entry.IsDir() {
+		if files[name] = ""; err == nil && entry.Type().IsRegular() {
 			files[name] = f.read(name)
 		}
 		return err
@@ -168,7 +165,7 @@ func (f fixture) run(args ...string) (status int, stdout, stderr string) {
 	clone, err := filepath.Abs("..")
 	require.NoError(f, err)
 	var out, errs bytes.Buffer
-	status = run(f.Context(), f.dir, append([]string{"-replace", clone}, args...), &out, &errs)
+	status = run(f.Context(), f.path(f.cwd), append([]string{"-replace", clone}, args...), &out, &errs)
 	return status, out.String(), errs.String()
 }
 

@@ -76,8 +76,13 @@ func (im *imports) provide(path string) string {
 			return spec.name
 		}
 	}
-	names := map[string][]string{kubernetesPath: {"kwait"}, retryPath: {"retry", "sdkretry"}}[path]
-	if path == waitPath {
+	names := []string{"resource", "sdkresource"}
+	switch path {
+	case kubernetesPath:
+		names = []string{"kwait"}
+	case retryPath:
+		names = []string{"retry", "sdkretry"}
+	case waitPath:
 		im.makeWay()
 		names = []string{"wait"}
 		for _, spec := range im.specs {

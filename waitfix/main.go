@@ -5,18 +5,15 @@
 //
 //	waitfix [-diff] [-replace DIR] [packages]
 //
-// It rewrites the imports, and the aliases in the SDK's helper/resource, in tests
-// and behind build tags too. Where a value crosses to code that keeps the
-// original types, it converts the value or leaves it on the original. It updates
-// go.mod, go.sum and vendor through the go command, and warns where behaviour
-// will differ. It does not touch generated files, nested modules or, if packages
-// are named, any others; what those use keeps compiling. The one exception comes
-// of a go line that rises past 1.23, which affects every package: a call that
-// vet then rejects for its non-constant format string is mended anywhere.
+// It rewrites the imports, in tests and behind build tags too. Where a value
+// passes to code that keeps the original types, it converts the value or leaves
+// it on the original. It updates go.mod, go.sum, go.work and vendor, and warns
+// where behaviour will differ. Modules of one repository that a replace line or
+// a workspace ties together move together. If packages are named, only those move.
 //
-// Nothing is written until the result has been type-checked, and a second run
-// changes nothing. The exit status is 0 if the module is migrated, with or
-// without warnings.
+// After exit status 0, the module builds and behaves as before, apart from what
+// waitfix has printed. Otherwise the status is 1 and no file has changed.
+// A second run changes nothing. See docs/waitfix.md in the repository for more.
 //
 // The flags are:
 //
@@ -27,6 +24,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -34,6 +32,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -83,44 +82,50 @@ func run(ctx context.Context, dir string, args []string, stdout, stderr io.Write
 }
 
 func migrate(ctx context.Context, dir string, o options, stdout, stderr io.Writer) error {
-	m, err := openModule(ctx, dir, o)
+	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
-	rep := new(report)
-	var builds []*build
-	if err := step(stderr, "loading "+m.path, func() (err error) { builds, err = m.load(ctx, rep); return err }); err != nil {
+	dir = resolve("", dir)
+	p, err := openProject(ctx, dir, o.patterns)
+	if err != nil {
 		return err
 	}
-	if err := analyze(ctx, m, builds, rep); err != nil {
+	c, err := openClone(dir, o.replace)
+	if err != nil {
 		return err
 	}
-
-	d, err := newDraft(m)
+	d, err := newDraft(p)
 	if err != nil {
 		return err
 	}
 	defer d.discard()
-	if err := d.rewrite(rep); err != nil {
+
+	rep := new(report)
+	var builds []*build
+	err = step(stderr, "loading "+cmp.Or(p.units[0].path, "the workspace"), func() (err error) {
+		if builds, err = d.load(ctx, rep); err != nil {
+			return err
+		}
+		return analyze(d, builds, rep)
+	})
+	if err == nil && rep.moved > 0 {
+		err = step(stderr, "updating go.mod", func() error { return d.require(ctx, c, builds, rep) })
+	}
+	if err == nil && rep.moved > 0 {
+		err = step(stderr, "checking the result", func() error { return d.check(ctx, builds, rep) })
+	}
+	if err == nil && rep.moved > 0 && !o.diff {
+		err = step(stderr, "writing", func() error { return d.keep(ctx) })
+	}
+	if err != nil {
 		return err
 	}
-	if rep.moved > 0 {
-		if err := step(stderr, "updating go.mod", func() error { return d.require(ctx, rep) }); err != nil {
-			return err
-		}
-		if err := step(stderr, "checking the result", func() error { return d.check(ctx, builds) }); err != nil {
-			return err
-		}
-	}
-	switch {
-	case o.diff:
+	if o.diff {
 		d.printDiff(stdout)
 		stdout = stderr // so that the diff can be piped
-	case rep.moved > 0:
-		if err := step(stderr, "writing", func() error { return d.keep(ctx) }); err != nil {
-			return err
-		}
 	}
+	p.reportOutside(rep)
 	rep.print(stdout, o.diff)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/go/packages"
 )
 
 const (
@@ -39,8 +40,6 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		{"func f(all func(func(wait.Backoff) bool)) {\n\tfor b := range all {\n\t\tdep.All(b)\n\t}\n}", "dep.All(kwait.Backoff(b))"},
 		{"func id[T any](v T) T { return v }\n\nvar _ = wait.ExponentialBackoff(id(*dep.Options{}.Backoff), nil)", "wait.ExponentialBackoff(wait.Backoff(id(*dep.Options{}.Backoff)), nil)"},
 		{"type c struct{ b wait.Backoff }\n\ntype p *c\n\nfunc f(p p) { dep.All(p.b) }", "dep.All(kwait.Backoff(p.b))"},
-		{"func f() {\n\tswitch dep.Retry(func() *retry.RetryError { return nil }).(type) {\n\tcase *retry.NotFoundError:\n\t}\n}", "case *retry.NotFoundError:"},
-		{"func gone(err error) bool { _, ok := err.(*retry.NotFoundError); return ok }\n\nvar _ = gone(dep.Find())", "err.(*retry.NotFoundError)"},
 		{
 			"func late(err error) bool { return err != wait.ErrWaitTimeout }\n\nvar _ = late(dep.Find()) || late(wait.ExponentialBackoff(wait.Backoff{}, nil))",
 			"(err != kwait.ErrWaitTimeout && err != wait.ErrWaitTimeout)",
@@ -50,7 +49,6 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		{"var _ = dep.Retry(func() *retry.RetryError { return retry.RetryableError(nil) })", "func() *retry.RetryError { return retry.RetryableError(nil) }"},
 		{"var _, _ = retry.StateChangeConf{1, nil, nil, nil, 2, 3, 4, 5, 6}, dep.All", "wait.StateChangeConf{Delay: 1, Pending: nil, Refresh: nil, Target: nil, Timeout: 2,"},
 		{"type mine retry.StateChangeConf\n\nvar _, _ = retry.StateChangeConf(mine{}), dep.All", "wait.StateChangeConf(mine{})"},
-		{"var _, _ = dep.Find().(*retry.NotFoundError)", "dep.Find().(*retry.NotFoundError)"},
 	}
 	f := stubbed(t, "")
 	for i, c := range cases {
@@ -68,7 +66,6 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		assert.Contains(t, f.read(fmt.Sprint("p", i, "/p.go")), c[1])
 	}
 	assert.Contains(t, report, "left: WaitFor: wait has no WaitFor")
-	assert.Contains(t, report, "warning: this error can come from example.com/dep")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -268,7 +265,8 @@ func f%d(b wait.Backoff) error {
 			for b.Loop() {
 				loaded, migrated := generate(files), generate(files)
 				start := time.Now()
-				require.NoError(b, (&build{patterns: []string{"./..."}}).load(b.Context(), &module{root: loaded.dir}, nil))
+				_, err := packages.Load(&packages.Config{Dir: loaded.dir, Tests: true, Mode: packages.LoadSyntax}, "./...")
+				require.NoError(b, err)
 				loading, start = loading+time.Since(start), time.Now()
 				status, report, stderr := migrated.run()
 				running += time.Since(start)

@@ -10,9 +10,22 @@ const (
 	waitPath       = "github.com/wait/wait"
 	kubernetesPath = "k8s.io/apimachinery/pkg/util/wait"
 	retryPath      = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/retry"
-	resourcePath   = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/resource" // has aliases of retry's names
+	resourcePath   = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/resource" // has retry's names, as aliases from v2.26
+	v1Path         = "github.com/hashicorp/terraform-plugin-sdk/helper/resource"
+	testingPath    = "github.com/hashicorp/terraform-plugin-testing/helper/resource"
 	runtimePath    = "k8s.io/apimachinery/pkg/util/runtime"
 )
+
+// originalPaths are the packages that waitfix moves from.
+var originalPaths = []string{kubernetesPath, retryPath, resourcePath, v1Path, testingPath}
+
+// comparedVersions are the versions of the originals' modules that wait behaves like.
+var comparedVersions = map[string]string{
+	"k8s.io/apimachinery":                           "v0.37",
+	"github.com/hashicorp/terraform-plugin-sdk":     "v2.41",
+	"github.com/hashicorp/terraform-plugin-sdk/v2":  "v2.41",
+	"github.com/hashicorp/terraform-plugin-testing": "", // its copy is frozen, and has no version to compare
+}
 
 // The names that wait has of each original. Other versions of those have others.
 var (
@@ -32,8 +45,13 @@ var (
 	genericNames = strings.Fields(`BackoffUntil BackoffUntilWithContext NewExponentialBackoffManager NewJitteredBackoffManager`)
 )
 
-func hasOriginalNames(path string) bool {
-	return path == kubernetesPath || path == retryPath || path == resourcePath
+func hasOriginalNames(path string) bool { return slices.Contains(originalPaths, path) }
+
+func isTerraform(path string) bool { return hasOriginalNames(path) && path != kubernetesPath }
+
+func isOriginalModule(path string) bool {
+	_, ok := comparedVersions[path]
+	return ok
 }
 
 func pathOf(obj types.Object) string {
@@ -46,7 +64,7 @@ func pathOf(obj types.Object) string {
 // isOriginal reports whether obj is a top-level name of an original.
 func isOriginal(obj types.Object) bool {
 	path := pathOf(obj)
-	return hasOriginalNames(path) && obj.Pkg().Scope().Lookup(obj.Name()) == obj && (path != resourcePath || slices.Contains(retryNames, obj.Name()))
+	return hasOriginalNames(path) && obj.Pkg().Scope().Lookup(obj.Name()) == obj && (!strings.HasSuffix(path, "/resource") || slices.Contains(retryNames, obj.Name()))
 }
 
 func is(obj types.Object, path string, names ...string) bool {
@@ -73,10 +91,18 @@ func deref(t types.Type) types.Type {
 	return t
 }
 
+// hasFieldsOf reports whether s is the struct of one of the named types of Terraform's.
+func hasFieldsOf(s *types.Struct, names ...string) bool {
+	return s.NumFields() > 0 && isTerraform(pathOf(s.Field(0))) && slices.ContainsFunc(names, func(name string) bool {
+		obj := s.Field(0).Pkg().Scope().Lookup(name)
+		return obj != nil && types.Identical(obj.Type().Underlying(), s)
+	})
+}
+
 // confStruct returns the fields of t, or of what it points to, if they are those
 // of the original StateChangeConf.
 func confStruct(t types.Type) *types.Struct {
-	if s, ok := deref(t).Underlying().(*types.Struct); ok && s.NumFields() > 0 && is(s.Field(0), retryPath, "Delay") {
+	if s, ok := deref(t).Underlying().(*types.Struct); ok && hasFieldsOf(s, "StateChangeConf") {
 		return s
 	}
 	return nil

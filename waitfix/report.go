@@ -36,7 +36,9 @@ func (r *report) warn(at place, format string, args ...any) {
 }
 
 func (r *report) note(format string, args ...any) {
-	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.notes, text) {
+		r.notes = append(r.notes, text)
+	}
 }
 
 func (r *report) print(w io.Writer, dry bool) {
@@ -53,6 +55,9 @@ func (r *report) print(w io.Writer, dry bool) {
 	left, warnings := list("left", r.left), list("warning", r.warnings)
 	for _, note := range r.notes {
 		say(w, "%s", note)
+	}
+	if r.moved > 0 {
+		say(w, "wait also corrects the originals in rarer cases: see \"Departures\" in its docs/migrating.md")
 	}
 	verb := "moved"
 	if dry {

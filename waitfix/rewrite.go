@@ -114,7 +114,7 @@ func (s *source) rewritten() ([]byte, error) {
 		return s.data, nil
 	}
 	im := newImports(s)
-	for _, path := range []string{waitPath, kubernetesPath, retryPath} {
+	for _, path := range append([]string{waitPath}, originalPaths...) {
 		if slices.ContainsFunc(s.rewrite.edits, func(e edit) bool { return strings.Contains(e.text, qualifierOf(path)) }) {
 			qualifier := im.provide(path) + "."
 			for i, e := range s.rewrite.edits {
