@@ -9,7 +9,8 @@ import (
 // A Batch lets independent waits share one list call. Each calls Get from its
 // refresh function, and the batch fetches all the keys asked for in rounds.
 // If the API serves only some fetches of a round, the keys of the others go
-// first in the next.
+// first in the next. A [RetryAfter] from Fetch holds the whole batch, for at most
+// 5 minutes.
 //
 // Set the fields before first use, and do not copy a Batch after it. An idle
 // Batch holds no goroutine, and needs no closing. It remembers the failures of
@@ -44,8 +45,8 @@ type Batch[K comparable, V any] struct {
 	// and the keys that it has not singled out get the error marked Transient.
 	// The next round goes on from there, with up to twice as many fetches.
 	SplitOn func(error) bool
-	// Throttle, if not nil, makes each call of Fetch wait for its turn, so that a
-	// RetryAfter holds the whole batch. Do not give it to the waiters as well.
+	// Throttle, if not nil, makes each call of Fetch wait for its turn. Do not give
+	// it to the waiters as well.
 	Throttle *Throttle
 
 	mu       sync.Mutex
@@ -54,7 +55,11 @@ type Batch[K comparable, V any] struct {
 	started  time.Time    // when the last round started
 	setbacks setbacks[K]
 	timeout  time.Duration // what a FetchTimeout of 0 has adapted to
+	heldAt   time.Time     // when the RetryAfter that ends last came
+	heldFor  time.Duration
 }
+
+const longestHold = 5 * time.Minute
 
 // A request is one key in one round.
 type request[K comparable, V any] struct {
@@ -187,7 +192,7 @@ func (b *Batch[K, V]) serve() {
 	for next := b.upcoming(); next != nil; next = b.upcoming() {
 		// The round stays open during a hold, so that all who come meanwhile share it.
 		// If its callers all leave first, it is no longer the next, and does not start.
-		_ = Sleep(next.group.ctx, max(b.Interval-max(time.Since(b.started), 0), b.Throttle.held()))
+		_ = Sleep(next.group.ctx, max(b.Interval-max(time.Since(b.started), 0), b.held()))
 		started := b.start(next)
 		if started {
 			<-next.finished
@@ -235,4 +240,28 @@ func (b *Batch[K, V]) adaptTimeout(needed time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.timeout = scale(needed, 2)
+}
+
+// hold lets no fetch start for d.
+func (b *Batch[K, V]) hold(d time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if d > b.heldLocked() {
+		b.heldAt, b.heldFor = time.Now(), d
+	}
+}
+
+// held returns what is left of a hold.
+func (b *Batch[K, V]) held() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.heldLocked()
+}
+
+func (b *Batch[K, V]) heldLocked() time.Duration {
+	age := time.Since(b.heldAt)
+	if age < 0 { // the hold is from another synctest bubble
+		return 0
+	}
+	return max(b.heldFor-age, 0)
 }

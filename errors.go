@@ -44,8 +44,6 @@ type Error struct {
 	//
 	// An attempt that failed after the deadline of its context may or may not
 	// have been cut short, so its error is joined to the previous attempt's.
-	// A wait that ended in a Throttle's queue, with no error of its own, has the
-	// API's latest refusal.
 	LastError error
 
 	State    string // the last state seen, or "absent"
@@ -61,6 +59,7 @@ type Error struct {
 	pastDeadline bool          // the context's deadline was the wait's, and ended it
 	errorsInARow int           // if Policy.MaxConsecutiveErrors ended the wait
 	queued       bool          // the wait ended in a Throttle's queue
+	refusal      string        // the latest that the Throttle saw, if the wait had no error of its own
 }
 
 // Error returns one line, such as
@@ -70,7 +69,7 @@ func (e *Error) Error() string {
 	var detail, lastErr string
 	switch {
 	case e.queued:
-		detail = "still queued behind the API's throttle"
+		detail = "still queued behind the API's throttle" + prefixed(": its latest refusal: ", e.refusal)
 	case e.retryAfter > 0:
 		detail = "a retry after " + roundedText(e.retryAfter) + " would miss the deadline"
 	}

@@ -55,9 +55,10 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 		return err
 	}
 	var (
-		r     run
-		retry schedule
-		taken turn
+		r      run
+		retry  schedule
+		queuer caller
+		taken  turn
 	)
 	r.begin(ctx)
 	r.event.Name, r.wake = l.Retry.Name, l.enter()
@@ -67,14 +68,13 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 	defer l.leave()
 	admit := func() (ok bool) {
 		retry.pauseEnded(r.woken)
-		taken, ok = l.Retry.Throttle.take(&r, maxDuration, maxDuration)
+		taken, ok = l.Retry.Throttle.take(&r, queuer, maxDuration)
 		return ok
 	}
 	// The end of the context is how a loop stops, and no failure.
 	_ = r.loopAdmitted(pause{length: r.capped(l.Delay)}, admit, func() outcome {
 		began := l.starting()
-		err := l.try(&r, f)
-		taken.report(&r, err)
+		err := l.try(&r, f, func(err error) { queuer = taken.report(err) })
 		var stopping bool
 		if err != nil {
 			_, stopping = r.cutShort(err)
@@ -114,8 +114,9 @@ func (l *Loop) Status() LoopStatus {
 	return l.status
 }
 
-// try makes one run, within AttemptTimeout.
-func (l *Loop) try(r *run, f func(context.Context) error) (err error) {
+// try makes one run, within AttemptTimeout. It calls report even if f panics.
+func (l *Loop) try(r *run, f func(context.Context) error, report func(error)) (err error) {
+	defer func() { report(err) }()
 	late := r.within(l.Retry.AttemptTimeout, func(ctx context.Context) { err = f(ctx) })
 	if late {
 		return attemptTimedOut(l.Retry.AttemptTimeout, err)

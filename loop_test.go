@@ -229,6 +229,6 @@ func TestALoopSharesAThrottle(t *testing.T) {
 		require.NoError(t, loop.Run(deadlineIn(t, 5*sec), tl.failing(nil, nil, wait.RetryAfter(time.Minute, errBoom))))
 		require.NoError(t, wait.Do(t.Context(), wait.Policy{Throttle: throttle}, tl.failing(nil)))
 		require.NoError(t, loop.Run(deadlineIn(t, sec), tl.failing(nil)))
-		tl.expect(t, seconds(0, 2, 4, 64), 65*sec)
+		tl.expect(t, seconds(0, 2, 4, 6), 7*sec)
 	})
 }

@@ -90,7 +90,7 @@ func WithObserver(ctx context.Context, f func(Event)) context.Context {
 
 // WithMaxPause returns a context under which no wait pauses for longer than d,
 // for tests against recordings and emulators. It caps pauses, initial delays
-// and [RetryAfter], with its hold on a [Throttle]. It leaves alone timeouts,
+// and [RetryAfter], with its hold on a [Batch]. It leaves alone timeouts,
 // [Sleep], Batch.Interval, the rate of a Throttle, and the Period and MinGap of
 // a [Loop]. If ctx has a lower cap, that one stays.
 //

@@ -33,6 +33,7 @@ type fetch[K comparable, V any] struct {
 	requests []*request[K, V]
 	first    bool // of its round
 	narrowed bool // it has fewer keys than it might, to single out a bad one
+	refusals int  // in a row, of the fetches of its first key
 
 	values  map[K]V
 	err     error
@@ -56,7 +57,7 @@ func (r *round[K, V]) start() {
 		maxKeys := past.items[req.key].maxKeys
 		f := filling[maxKeys]
 		if f == nil || len(f.requests) == cmp.Or(maxKeys, r.batch.MaxKeys) {
-			f = &fetch[K, V]{narrowed: maxKeys > 0}
+			f = &fetch[K, V]{narrowed: maxKeys > 0, refusals: past.items[req.key].refusals}
 			filling[maxKeys], r.planned = f, append(r.planned, f)
 		}
 		f.requests = append(f.requests, req)
@@ -114,14 +115,16 @@ func (r *round[K, V]) call(f *fetch[K, V]) {
 	defer group.cancel()
 	r.dequeue()
 	if len(keys) == 0 {
+		taken.forgo()
 		return
 	}
+	defer func() { taken.report(f.err) }()
 	var call run
 	call.begin(group.ctx)
 	limit := b.fetchTimeout()
 	late := call.within(limit, func(ctx context.Context) { f.values, f.err = b.Fetch(ctx, keys) })
-	taken.report(&call, f.err)
 	f.err = ordinary(f.err)
+	b.hold(call.capped(min(markOf(f.err).delay, longestHold)))
 	switch {
 	case f.err == nil:
 		b.adaptTimeout(call.elapsed())
@@ -133,9 +136,11 @@ func (r *round[K, V]) call(f *fetch[K, V]) {
 	}
 }
 
-// queue waits for a turn of the Throttle, for as long as f has a caller.
-func (r *round[K, V]) queue(f *fetch[K, V]) turn {
-	if r.batch.Throttle == nil {
+// queue waits for the end of a RetryAfter and for a turn of the Throttle, for as
+// long as f has a caller.
+func (r *round[K, V]) queue(f *fetch[K, V]) (taken turn) {
+	b := r.batch
+	if b.Throttle == nil && b.held() == 0 {
 		return turn{}
 	}
 	group, keys := r.gather(f)
@@ -143,7 +148,14 @@ func (r *round[K, V]) queue(f *fetch[K, V]) turn {
 	if len(keys) == 0 {
 		return turn{}
 	}
-	taken, _ := r.batch.Throttle.take(&run{ctx: group.ctx}, maxDuration, maxDuration)
+	queue := run{ctx: group.ctx}
+	_ = queue.loop(pause{}, func() outcome { // the end of the context shows in f's requests
+		if taken.throttle == nil && b.held() == 0 {
+			taken, _ = b.Throttle.take(&queue, caller{later: true, refusals: f.refusals}, maxDuration)
+		}
+		left := b.held() // another fetch may have been refused meanwhile
+		return outcome{next: pause{length: left}, final: left == 0}
+	})
 	return taken
 }
 
@@ -273,8 +285,10 @@ func (r *round[K, V]) fail(f *fetch[K, V], err error, maxKeys int) {
 		case back.place == 0:
 			back.place = past.newPlace()
 		}
-		if !m.refusal() {
-			back.failed, back.absent = true, f.suspect && alone && saysAbsent(f.err)
+		if m.refusal() {
+			back.refusals++
+		} else {
+			back.refusals, back.failed, back.absent = 0, true, f.suspect && alone && saysAbsent(f.err)
 		}
 		back.at, back.maxKeys = now, maxKeys
 		past.set(req.key, back)

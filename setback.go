@@ -18,9 +18,10 @@ type setback struct {
 	// API that serves only a few fetches would otherwise starve the same ones.
 	place int
 
-	maxKeys int  // for its next fetch, if it is suspected of failing a list; or 0
-	failed  bool // its last fetch that was not refused failed
-	absent  bool // that fetch had no other key, and said that this one is absent
+	maxKeys  int  // for its next fetch, if it is suspected of failing a list; or 0
+	refusals int  // of its fetches, in a row
+	failed   bool // its last fetch that was not refused failed
+	absent   bool // that fetch had no other key, and said that this one is absent
 }
 
 // setbacks holds a Batch's setbacks by key.

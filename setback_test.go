@@ -230,6 +230,7 @@ func TestMoreDeletionsThanAnIdleBatchRemembers(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
 		assert.Empty(t, failedKeys(awaitStates(t, b, 5200, states{Gone: true})))
-		assert.Equal(t, 5*sec, tl.now())
+		// It depends on which keys are forgotten, and on who asks first at one moment.
+		assert.Contains(t, seconds(5, 6), tl.now())
 	})
 }

@@ -1,26 +1,27 @@
 package wait
 
 import (
-	"cmp"
 	"container/list"
-	"math"
 	"sync"
 	"time"
 )
 
 // A Throttle paces all the waits that call one API. Waits that each back off
-// alone still swamp a shared quota; those that share a Throttle take turns, at
+// alone still swamp a shared quota. Those that share a Throttle take turns, at
 // a rate that it learns from the API's refusals. It delays attempts, and never
 // fails one.
 //
-// A refusal is an error marked [Throttled] or [RetryAfter]. When more than a
-// few per cent of recent attempts are refused the rate is cut, and it grows
-// again with time. A RetryAfter also holds every turn until it has passed, for
-// at most 5 minutes.
+// A refusal is an error marked [Throttled] or [RetryAfter]. Many refusals have
+// nothing to do with the rate, so the Throttle slows nobody until it has seen
+// the API refuse several callers at once. While the API refuses everything, it
+// lets one call through each second, and fewer in a long outage, down to one in 10
+// seconds. A RetryAfter holds only the wait that got it.
 //
-// Turns are first come, first served, and are not held during the attempt, so
-// nested waits cannot deadlock. A wait's last attempt goes to the front of the
-// queue, but never into a hold. Time in the queue counts toward Policy.Timeout.
+// First attempts and later ones take turns in alternation, each in order of
+// arrival, so that new work does not queue behind a crowd of polls. A first
+// attempt that is refused counts as first for three more tries. A wait's last
+// attempt goes to the front. Time in the queue counts toward Policy.Timeout. A
+// turn is not held during the attempt, so nested waits cannot deadlock.
 //
 // A Throttle belongs on whatever makes the call: a [Policy], or a [Batch] and
 // then not its waiters' Policy. The zero value is ready to use, costs no delay
@@ -30,9 +31,38 @@ type Throttle struct {
 	// pushes back. Set it before first use.
 	MaxRate float64
 
-	mu            sync.Mutex
-	last, waiting list.List // of *ticket: last attempts, and behind them the rest
-	pace          pace
+	mu        sync.Mutex
+	lines     [lineCount]list.List // of *ticket
+	tickets   int                  // handed out so far
+	laterNext bool                 // the last turn went to a first attempt
+	now       time.Time            // the latest reading of the clock
+	lastTurn  time.Time
+	pace      pace
+	quota     quota
+	refusal   error // the latest
+}
+
+// SetQuota tells t what the API's latest reply said of its quota, as in the
+// headers X-RateLimit-Remaining and X-RateLimit-Reset. Call it from the attempt
+// that got the reply. It does nothing if t is nil or a value is negative.
+//
+// reset is the time until the end of a window, until a bucket is full, or until
+// the oldest call expires. It may be rounded, and replies may come out of order.
+//
+// First attempts then wait only when nothing remains, so a job that fits the
+// quota is not slowed. Later attempts are polls: they spend four fifths of the
+// quota freely, and the rest is spread over the time to the reset. One turn is
+// given at least every 30 seconds, so that a wrong figure corrects itself. If
+// the API accepts such a call and again says that nothing remains, its figures
+// are ignored until it refuses one.
+func (t *Throttle) SetQuota(remaining int, reset time.Duration) {
+	if t == nil || remaining < 0 || reset < 0 {
+		return
+	}
+	t.lock()
+	defer t.mu.Unlock()
+	t.quota.set(t.now, remaining, reset)
+	t.wakeNext()
 }
 
 // validate checks t, which may be nil, as the Throttle field of owner.
@@ -43,243 +73,239 @@ func (t *Throttle) validate(owner string) error {
 	return nil
 }
 
-// A ticket is a place in the queue. Whoever has the first keeps the time.
-type ticket struct {
-	in    *list.List
-	place *list.Element
-	first chan struct{} // signals that the ticket may have become the first
+// lock locks t and reads the clock. If that has gone back, as it does between
+// two synctest bubbles that share a Throttle, t forgets what it has learned.
+func (t *Throttle) lock() {
+	t.mu.Lock()
+	now := time.Now()
+	if now.Before(t.now) {
+		t.lastTurn, t.pace, t.quota, t.refusal = time.Time{}, pace{}, quota{}, nil
+	}
+	t.now = now
 }
+
+// A caller is what a Throttle needs to know of whoever asks for a turn.
+type caller struct {
+	later    bool // it has had its first attempt, which takes a few tries if it is refused
+	last     bool // it will have no other
+	refusals int  // how many of its attempts in a row the API has refused
+}
+
+func (c caller) fresh() bool { return c.refusals == 0 }
 
 // A turn allows one attempt. The zero value is that of no Throttle.
 type turn struct {
+	caller
 	throttle *Throttle
-	cuts     int // the pace's count when the turn was given
+	at       time.Time
+	cuts     int // how many cuts the pace had made
+	test     int // the number of the test that the turn is part of, or 0
+	doubts   int // what it adds to those of the quota if it is accepted; 0 unless that was spent
 }
 
-// take waits for a turn for r, and reports whether it got one. The attempt is
-// r's last from the moment lastFrom. It gives up if r's context ends, or if a
-// hold is in force from the moment timeout. A nil t never waits.
-func (t *Throttle) take(r *run, lastFrom, timeout time.Duration) (taken turn, ok bool) {
+// The queue has one line for each kind of caller.
+const (
+	firstLine = iota
+	refusedFirstLine
+	laterLine
+	refusedLaterLine
+	lastLine
+	lineCount
+)
+
+func (c caller) line() int {
+	switch {
+	case c.last:
+		return lastLine
+	case c.later && c.fresh():
+		return laterLine
+	case c.later:
+		return refusedLaterLine
+	case c.fresh():
+		return firstLine
+	default:
+		return refusedFirstLine
+	}
+}
+
+// A ticket is a place in the queue. The ticket that is next owns the timer.
+type ticket struct {
+	caller
+	number int
+	place  *list.Element
+	wake   chan struct{} // signals that the ticket may be next
+}
+
+// take waits for a turn for c, whose attempt is its last from the moment
+// lastFrom of r. It reports false if r's context ends first. A nil t never waits.
+func (t *Throttle) take(r *run, c caller, lastFrom time.Duration) (taken turn, ok bool) {
 	if t == nil {
 		return turn{}, true
 	}
-	taken, tk := t.enter()
+	taken, tk := t.enter(c)
 	if tk == nil {
 		return taken, true
 	}
-	defer t.leave(tk)
 	entered := r.elapsed()
-	queue := run{ctx: r.ctx, wake: tk.first}
+	queue := run{ctx: r.ctx, wake: tk.wake}
 	r.ended = queue.loop(pause{}, func() outcome {
 		var left time.Duration
 		now := r.elapsed()
 		taken, left = t.advance(tk, now >= lastFrom)
-		if ok = left == 0; ok || now >= timeout && t.held() > 0 {
-			return outcome{final: true}
-		}
-		for _, moment := range [...]time.Duration{lastFrom, timeout} {
-			if moment > now && moment < maxDuration {
-				left = min(left, moment-now)
-			}
+		if now < lastFrom && lastFrom < maxDuration {
+			left = min(left, lastFrom-now)
 		}
 		if left == maxDuration {
 			return outcome{next: pause{kind: indefinite}}
 		}
-		return outcome{next: pause{length: left}}
+		return outcome{next: pause{length: left}, final: left == 0}
 	})
 	r.event.Queued = r.elapsed() - entered
-	return taken, ok
+	if r.ended != nil {
+		t.leave(tk)
+	}
+	return taken, r.ended == nil
 }
 
 // enter returns a turn if one is free now, and otherwise a ticket.
-func (t *Throttle) enter() (turn, *ticket) {
-	t.mu.Lock()
+func (t *Throttle) enter(c caller) (turn, *ticket) {
+	t.lock()
 	defer t.mu.Unlock()
-	if t.front() == nil && t.pace.take(time.Now(), t.MaxRate) == 0 {
-		return turn{t, t.pace.cuts}, nil
+	if next, _ := t.next(); next == nil {
+		t.pace.arrive(t.now, c)
+		if t.delay(c) == 0 {
+			return t.give(c), nil
+		}
 	}
-	tk := &ticket{in: &t.waiting, first: make(chan struct{}, 1)}
-	tk.place = tk.in.PushBack(tk)
+	t.tickets++
+	tk := &ticket{caller: c, number: t.tickets, wake: make(chan struct{}, 1)}
+	tk.place = t.lines[c.line()].PushBack(tk)
 	return turn{}, tk
 }
 
-// advance returns a turn for tk and 0, or else the time until it should ask
-// again: maxDuration, unless it is the first.
+// advance gives tk its turn and returns 0, or else returns the time until it
+// should ask again. That is maxDuration unless it is next.
 func (t *Throttle) advance(tk *ticket, last bool) (turn, time.Duration) {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
-	if last && tk.in != &t.last {
-		tk.in.Remove(tk.place)
-		tk.in, tk.place = &t.last, t.last.PushBack(tk)
+	if last && !tk.last {
+		t.lines[tk.line()].Remove(tk.place)
+		tk.last, tk.place = true, t.lines[lastLine].PushBack(tk)
 	}
-	if t.front() != tk {
+	next, left := t.next()
+	switch {
+	case next != tk:
+		t.wakeNext()
 		return turn{}, maxDuration
+	case left > 0:
+		return turn{}, left
 	}
-	return turn{t, t.pace.cuts}, t.pace.take(time.Now(), t.MaxRate)
+	t.lines[tk.line()].Remove(tk.place)
+	taken := t.give(tk.caller)
+	t.wakeNext()
+	return taken, 0
 }
 
 func (t *Throttle) leave(tk *ticket) {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
-	tk.in.Remove(tk.place)
-	if next := t.front(); next != nil && len(next.first) == 0 {
-		next.first <- struct{}{}
+	t.lines[tk.line()].Remove(tk.place)
+	t.wakeNext()
+}
+
+// next returns the ticket whose turn is due soonest, or nil, and the time until then.
+func (t *Throttle) next() (next *ticket, left time.Duration) {
+	for i := range t.lines {
+		front := t.lines[i].Front()
+		if i == firstLine && t.pace.closed() {
+			front = t.lines[i].Back() // the newest is the least like those that were refused
+		}
+		if front != nil {
+			tk := front.Value.(*ticket)
+			if d := t.delay(tk.caller); next == nil || d < left || d == left && t.precedes(tk, next) {
+				next, left = tk, d
+			}
+		}
+	}
+	return next, left
+}
+
+// precedes orders two tickets of different lines that are due at the same moment.
+func (t *Throttle) precedes(a, b *ticket) bool {
+	switch {
+	case a.last != b.last:
+		return a.last
+	case t.pace.probing() && a.fresh() != b.fresh():
+		return a.fresh()
+	case a.later != b.later:
+		return a.later == t.laterNext
+	default:
+		return a.number < b.number
 	}
 }
 
-func (t *Throttle) front() *ticket {
-	if e := cmp.Or(t.last.Front(), t.waiting.Front()); e != nil {
-		return e.Value.(*ticket)
+func (t *Throttle) wakeNext() {
+	if next, _ := t.next(); next != nil && len(next.wake) == 0 {
+		next.wake <- struct{}{}
 	}
-	return nil
 }
 
-// held returns what is left of a hold. A nil t has none.
-func (t *Throttle) held() time.Duration {
+// delay returns the time until c may have a turn.
+func (t *Throttle) delay(c caller) time.Duration {
+	left := max(t.pace.delay(t.now, c), t.quota.delay(t.now, c), 0)
+	if t.MaxRate > 0 {
+		left = max(left, gapAt(t.MaxRate)-t.now.Sub(t.lastTurn))
+	}
+	return left
+}
+
+func (t *Throttle) give(c caller) turn {
+	u := turn{caller: c, throttle: t, at: t.now}
+	t.lastTurn, t.laterNext = t.now, !c.later
+	t.pace.give(&u)
+	t.quota.give(&u)
+	return u
+}
+
+// report tells the Throttle, if there is one, how the attempt ended. It returns
+// the caller as it will ask for its next turn.
+func (u turn) report(err error) caller {
+	t := u.throttle
 	if t == nil {
-		return 0
+		return caller{}
 	}
-	t.mu.Lock()
+	refused := markOf(err).refusal()
+	t.lock()
 	defer t.mu.Unlock()
-	now := time.Now()
-	t.pace.sync(now)
-	return max(t.pace.heldUntil.Sub(now), 0)
+	defer t.wakeNext()
+	t.quota.ended()
+	if refused {
+		t.refusal = err
+		explained := t.quota.refused(t.now)
+		if !explained {
+			t.pace.refused(t.now, u)
+		}
+		return caller{later: u.later || u.refusals >= mostRefusals, refusals: u.refusals + 1}
+	}
+	t.pace.accepted(t.now, u)
+	figuresEnded := t.quota.accepted(u)
+	if figuresEnded {
+		t.pace.startSlowly(t.now)
+	}
+	return caller{later: true}
+}
+
+// forgo tells the Throttle, if there is one, that no attempt was made.
+func (u turn) forgo() {
+	if t := u.throttle; t != nil {
+		t.lock()
+		defer t.mu.Unlock()
+		t.quota.ended()
+	}
 }
 
 func (t *Throttle) latestRefusal() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.pace.refusal
-}
-
-// report tells the Throttle, if there is one, how r's attempt ended.
-func (u turn) report(r *run, err error) {
-	if u.throttle != nil {
-		u.throttle.report(r, u.cuts, err)
-	}
-}
-
-func (t *Throttle) report(r *run, cuts int, err error) {
-	m, refusal := markOf(err), consume(err)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !m.refusal() {
-		t.pace.accepted(time.Now())
-		return
-	}
-	t.pace.refusal = refusal
-	t.pace.refused(time.Now(), r.capped(min(m.delay, maxHold)), cuts != t.pace.cuts)
-}
-
-// A pace is what a Throttle has learned of its API.
-//
-// Too many refusals cut the rate to a little under what the API has been
-// accepting. From there it grows slowly at first, since the quota is probably
-// near, and then ever faster, since it may have been lifted. The first cut is
-// only a guess, so after that one the rate doubles each second.
-type pace struct {
-	rate    float64   // turns a second, as of since; 0: no limit
-	since   time.Time // the last cut, or the end of its hold
-	guessed bool      // that cut was the first
-	cuts    int
-
-	lastTurn  time.Time
-	heldUntil time.Time
-	refusal   error // the latest
-
-	refusedShare float64 // of recent attempts
-	acceptedRate float64 // recent attempts a second, as of acceptedAt
-	acceptedAt   time.Time
-}
-
-// The constants are tuned on the simulation in compare/badday_test.go.
-const (
-	maxHold = 5 * time.Minute
-
-	shareWeight = 1.0 / 64        // of each attempt in refusedShare
-	shareLimit  = 0.05            // above it, refusals are no longer strays
-	rateMemory  = 2 * time.Second // how far back acceptedRate looks
-	cutFactor   = 0.9
-
-	// The rate is e times higher after one period, and e⁴ after two. Each cycle
-	// ends in refusals, so at a low rate the period is long enough for many turns.
-	shortestPeriod, longestPeriod = 15, 60 // seconds
-	turnsInAPeriod                = 70
-
-	lowestRate  = 0.1
-	initialRate = 3
-	highestRate = 1e5 // above it, there is no limit
-)
-
-// sync forgets everything if the clock has gone back, as it does between two
-// synctest bubbles that share a Throttle.
-func (p *pace) sync(now time.Time) {
-	if now.Before(p.lastTurn) {
-		*p = pace{}
-	}
-}
-
-// current returns the rate at now, or +Inf if there is no limit.
-func (p *pace) current(now time.Time) float64 {
-	if p.rate == 0 {
-		return math.Inf(1)
-	}
-	age := max(now.Sub(p.since), 0).Seconds()
-	periods := age / min(max(turnsInAPeriod/p.rate, shortestPeriod), longestPeriod)
-	growth := math.Exp(periods * periods)
-	if p.guessed {
-		growth = math.Exp2(age)
-	}
-	if p.rate*growth > highestRate {
-		p.rate, p.refusal = 0, nil
-		return math.Inf(1)
-	}
-	return p.rate * growth
-}
-
-// take uses up a turn and returns 0, or returns the time until one is due.
-func (p *pace) take(now time.Time, maxRate float64) time.Duration {
-	p.sync(now)
-	rate := p.current(now)
-	if maxRate > 0 {
-		rate = min(rate, maxRate)
-	}
-	left := max(scale(time.Second, 1/rate)-now.Sub(p.lastTurn), p.heldUntil.Sub(now), 0)
-	if left == 0 {
-		p.lastTurn = now
-	}
-	return left
-}
-
-func (p *pace) accepted(now time.Time) {
-	p.refusedShare -= p.refusedShare * shareWeight
-	p.acceptedRate, p.acceptedAt = p.recentRate(now)+1/rateMemory.Seconds(), now
-}
-
-func (p *pace) recentRate(now time.Time) float64 {
-	return p.acceptedRate * math.Exp(-max(now.Sub(p.acceptedAt), 0).Seconds()/rateMemory.Seconds())
-}
-
-// refused records a refusal. A stale one, of a call that was in flight at the
-// last cut, says nothing of the rate since.
-func (p *pace) refused(now time.Time, hold time.Duration, stale bool) {
-	if !stale {
-		if p.refusedShare += (1 - p.refusedShare) * shareWeight; hold > 0 || p.refusedShare > shareLimit {
-			p.cut(now, hold > 0)
-		}
-	}
-	if until := now.Add(hold); hold > 0 && until.After(p.heldUntil) {
-		p.heldUntil, p.since = until, until
-	}
-}
-
-func (p *pace) cut(now time.Time, hold bool) {
-	current := p.current(now)
-	p.guessed = math.IsInf(current, 1)
-	p.rate = max(cutFactor*min(current, max(p.recentRate(now), initialRate)), lowestRate)
-	if p.guessed && hold {
-		p.rate = initialRate
-	}
-	p.since, p.refusedShare = now, min(p.refusedShare, shareLimit)
-	p.cuts++
+	return t.refusal
 }

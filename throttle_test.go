@@ -3,6 +3,7 @@ package wait_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,18 +14,11 @@ import (
 	"github.com/wait/wait"
 )
 
-// How well a Throttle learns a quota is tested in compare/badday_test.go.
+// How well a Throttle learns a quota is tested in compare/battery_test.go.
 
 // once makes one attempt through throttle, which returns err.
 func once(ctx context.Context, throttle *wait.Throttle, err error) {
 	_ = wait.Do(ctx, wait.Policy{Attempts: 1, Throttle: throttle}, func(context.Context) error { return err })
-}
-
-// turnsIn counts the turns that throttle gives in d to a wait that never pauses.
-func turnsIn(t *testing.T, d time.Duration, throttle *wait.Throttle) (n int) {
-	p := wait.Policy{Interval: time.Microsecond, Throttle: throttle}
-	_ = wait.For(deadlineIn(t, d), p, func(context.Context) (bool, error) { n++; return false, nil })
-	return n
 }
 
 // isFree reports whether throttle gives many turns at one instant.
@@ -72,88 +66,59 @@ func TestNestedWaitsShareAThrottle(t *testing.T) {
 	})
 }
 
-func TestARetryAfterHoldsEveryTurn(t *testing.T) {
-	for name, c := range map[string]struct{ asked, maxPause, held time.Duration }{
-		"as asked":           {30 * sec, forever, 30 * sec},
-		"at most 5 minutes":  {time.Hour, forever, 5 * time.Minute},
-		"under WithMaxPause": {30 * sec, sec, sec},
+func TestFirstAttemptsAndPollsAlternate(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		p := wait.Policy{Interval: ms, Throttle: &wait.Throttle{MaxRate: 1}}
+		for range 20 {
+			go func() { _ = wait.For(t.Context(), p, func(context.Context) (bool, error) { return false, nil }) }()
+		}
+		time.Sleep(time.Minute + 500*ms)
+		for range 3 {
+			go func() { _ = wait.Do(t.Context(), p, tl.failing(nil)) }()
+		}
+		time.Sleep(time.Minute)
+		assert.Equal(t, seconds(61, 63, 65), tl.times())
+	})
+}
+
+func TestARetryAfterHoldsOnlyWhoeverGotIt(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for range 3 {
+			go func() {
+				_ = wait.Do(t.Context(), wait.Policy{Attempts: 3, Throttle: throttle}, tl.failing(wait.RetryAfter(12*sec, errBoom)))
+			}()
+		}
+		for range 4 {
+			time.Sleep(7 * sec)
+			assert.True(t, isFree(t, throttle))
+		}
+		assert.Equal(t, seconds(0, 0, 0, 12, 12, 12, 24, 24, 24), tl.times())
+	})
+}
+
+func TestARetryAfterHoldsAWholeBatch(t *testing.T) {
+	for name, c := range map[string]struct {
+		throttle              *wait.Throttle
+		asked, maxPause, held time.Duration
+	}{
+		"as asked":           {new(wait.Throttle), 30 * sec, forever, 30 * sec},
+		"without a Throttle": {nil, 30 * sec, forever, 30 * sec},
+		"at most 5 minutes":  {nil, time.Hour, forever, 5 * time.Minute},
+		"under WithMaxPause": {nil, 30 * sec, sec, sec},
 	} {
 		scenario(t, name, func(t *testing.T, tl *timeline) {
-			throttle := new(wait.Throttle)
-			once(wait.WithMaxPause(t.Context(), c.maxPause), throttle, wait.RetryAfter(c.asked, errBoom))
-			once(t.Context(), throttle, nil)
-			assert.Equal(t, c.held, tl.now())
-
-			assert.Equal(t, []int{3, 9, 17}, take(3, func() int { return turnsIn(t, sec, throttle) }), "the rate ramps up")
-			time.Sleep(20 * sec)
-			assert.True(t, isFree(t, throttle))
+			fail := tl.failing(wait.RetryAfter(c.asked, errBoom), nil)
+			b := &wait.Batch[int, int]{Throttle: c.throttle, Fetch: func(ctx context.Context, _ []int) (map[int]int, error) {
+				return map[int]int{2: 2}, fail(ctx)
+			}}
+			_, err := b.Get(wait.WithMaxPause(t.Context(), c.maxPause), 1)
+			require.ErrorIs(t, err, errBoom)
+			_, err = b.Get(t.Context(), 2)
+			require.NoError(t, err)
+			tl.expect(t, []time.Duration{0, c.held}, c.held)
 		})
 	}
-	scenario(t, "a shorter one does not end it", func(t *testing.T, tl *timeline) {
-		throttle := new(wait.Throttle)
-		_ = wait.Do(t.Context(), wait.Policy{Attempts: 1, Throttle: throttle}, func(ctx context.Context) error {
-			once(ctx, throttle, wait.RetryAfter(time.Minute, errBoom))
-			return wait.RetryAfter(sec, errBoom)
-		})
-		once(t.Context(), throttle, nil)
-		assert.Equal(t, time.Minute, tl.now())
-	})
-}
-
-func TestStrayRefusalsCostNothing(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		throttle := new(wait.Throttle)
-		for i := range 1000 {
-			once(t.Context(), throttle, map[int]error{0: wait.Throttled(errBoom), 1: wait.Transient(errBoom)}[i%50])
-		}
-		assert.Zero(t, tl.now())
-	})
-}
-
-func TestABurstOfRefusalsCountsAsOne(t *testing.T) {
-	turnsAfter := func(burst int, refusal error) (turns int) {
-		virtual(t, func(t *testing.T, _ *timeline) {
-			throttle := new(wait.Throttle)
-			var waits sync.WaitGroup
-			for range burst {
-				waits.Go(func() {
-					_ = wait.Do(t.Context(), wait.Policy{Attempts: 1, Throttle: throttle}, func(context.Context) error {
-						time.Sleep(sec)
-						return refusal
-					})
-				})
-			}
-			waits.Wait()
-			turns = turnsIn(t, 2*sec, throttle)
-		})
-		return turns
-	}
-	assert.Equal(t, 11, turnsAfter(5, wait.Throttled(errBoom)))
-	assert.Equal(t, 11, turnsAfter(500, wait.Throttled(errBoom)))
-	assert.Equal(t, 11, turnsAfter(500, wait.RetryAfter(-1, errBoom)))
-}
-
-func TestTheRateFallsWithRefusalsAndRecoversWhileIdle(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		throttle := new(wait.Throttle)
-		require.Error(t, wait.Do(t.Context(), wait.Policy{Interval: ms, Attempts: 100, Throttle: throttle}, tl.failing(wait.Throttled(errBoom))))
-		calls := tl.times()
-		assert.Equal(t, 10*sec, (calls[99] - calls[98]).Round(ms), "the lowest rate")
-
-		time.Sleep(5 * time.Minute)
-		assert.True(t, isFree(t, throttle))
-	})
-}
-
-func TestWaitsResumeAtTheLearnedRate(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		throttle := new(wait.Throttle)
-		once(t.Context(), throttle, wait.RetryAfter(sec, errBoom))
-		turnsIn(t, 6*sec, throttle)
-		once(t.Context(), throttle, wait.RetryAfter(time.Minute, errBoom))
-		assert.Zero(t, turnsIn(t, time.Minute, throttle))
-		assert.Equal(t, []int{36, 36, 37}, take(3, func() int { return turnsIn(t, sec, throttle) }))
-	})
 }
 
 func TestALastAttemptGoesToTheFront(t *testing.T) {
@@ -184,18 +149,20 @@ func TestALastAttemptGoesToTheFront(t *testing.T) {
 }
 
 func TestAWaitThatEndsInTheQueueSaysWhy(t *testing.T) {
-	const queued = "still queued behind the API's throttle: last error: "
+	errOthers := fmt.Errorf("429: %w", wait.ErrAbsent)
 	for name, c := range map[string]struct {
 		delay time.Duration
 		text  string
 	}{
-		"with the latest refusal": {2 * sec, "timed out after 10s (0 attempts): " + queued + "429"},
-		"or its own error":        {0, "timed out after 10s (1 attempt): " + queued + "boom"},
+		"with the latest refusal": {2 * time.Minute, "(0 attempts): still queued behind the API's throttle: its latest refusal: 429: resource is absent"},
+		"or its own error":        {0, "(1 attempt): still queued behind the API's throttle: last error: boom"},
 	} {
 		scenario(t, name, func(t *testing.T, tl *timeline) {
-			p := wait.Policy{Delay: c.delay, Interval: 2 * sec, Timeout: 10 * sec, Throttle: new(wait.Throttle)}
-			time.AfterFunc(sec, func() { once(t.Context(), p.Throttle, wait.RetryAfter(time.Minute, fmt.Errorf("%d", 429))) })
-			assert.EqualError(t, wait.Do(t.Context(), p, tl.failing(errBoom)), c.text)
+			p := wait.Policy{Delay: c.delay, Interval: 2 * time.Minute, Timeout: 150 * sec, Throttle: &wait.Throttle{MaxRate: 0.01}}
+			time.AfterFunc(100*sec, func() { once(t.Context(), p.Throttle, wait.Throttled(errOthers)) })
+			err := wait.Do(t.Context(), p, tl.failing(errBoom))
+			assert.EqualError(t, err, "timed out after 2m45s "+strings.Replace(c.text, ")", ", timeout 2m30s)", 1))
+			assert.NotErrorIs(t, err, errOthers)
 		})
 	}
 }
@@ -206,7 +173,8 @@ func TestAThrottleOutlivesABubble(t *testing.T) {
 		virtual(t, func(t *testing.T, _ *timeline) {
 			assert.True(t, isFree(t, throttle))
 			time.Sleep(time.Hour)
-			once(t.Context(), throttle, wait.RetryAfter(time.Minute, errBoom))
+			refuse(t, throttle, 20)
+			throttle.SetQuota(0, time.Hour)
 		})
 	}
 }

@@ -18,6 +18,7 @@ type waiter struct {
 	retrying bool            // an error lets the wait go on unless it is Permanent
 	schedule schedule
 	lastLook lastLook
+	queuer   caller // the wait, as its Throttle sees it
 	turn     turn
 
 	lastErr      error
@@ -89,32 +90,34 @@ func (w *waiter) admit() bool {
 // queue waits for a turn of the Throttle, or gives up.
 func (w *waiter) queue() (ok bool) {
 	p := &w.policy
-	timeout := cmp.Or(p.Timeout, maxDuration)
 	lastFrom := maxDuration
-	if p.hasLastLook() {
-		lastFrom = min(timeout, w.lastLook.from(w.caller, w.elapsed(), p.Grace))
+	if p.Grace >= 0 {
+		lastFrom = min(cmp.Or(p.Timeout, maxDuration), w.lastLook.from(w.caller, w.elapsed(), p.Grace))
 	}
-	w.turn, ok = p.Throttle.take(&w.run, lastFrom, timeout)
+	w.turn, ok = p.Throttle.take(&w.run, w.queuer, lastFrom)
 	if !ok {
-		w.lastErr = cmp.Or(w.lastErr, p.Throttle.latestRefusal())
 		w.giveUp(ErrWaitTimeout)
 		w.failure.queued = true
+		if w.lastErr == nil {
+			w.failure.refusal = textOf(p.Throttle.latestRefusal())
+		}
 	}
 	return ok
 }
 
 // try makes one attempt, within AttemptTimeout, and tells the Throttle of it.
 func (w *waiter) try(attempt func(context.Context) result) (res result) {
+	if w.policy.Throttle != nil {
+		defer func() { w.queuer = w.turn.report(res.failure()) }() // also if the attempt panics
+	}
 	limit := w.policy.AttemptTimeout
 	if limit == 0 {
-		res = attempt(w.ctx)
-	} else {
-		late := w.within(limit, func(ctx context.Context) { res = attempt(ctx) })
-		if late && res.decision == errored {
-			res.err = attemptTimedOut(limit, res.err)
-		}
+		return attempt(w.ctx)
 	}
-	w.turn.report(&w.run, res.failure())
+	late := w.within(limit, func(ctx context.Context) { res = attempt(ctx) })
+	if late && res.decision == errored {
+		res.err = attemptTimedOut(limit, res.err)
+	}
 	return res
 }
 

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,11 +46,27 @@ func forState(ctx context.Context, p wait.Policy, get func(context.Context) (boo
 	return err
 }
 
+// await waits for a resource with p, or retries a call of the job until it works.
+func (c *cloud) await(ctx context.Context, p wait.Policy, id int, get func(context.Context) (bool, error)) error {
+	if id < c.waits {
+		p.Interval = cmp.Or(c.interval, pollInterval)
+		return forState(ctx, p, get)
+	}
+	p.Timeout = cmp.Or(c.jobTimeout, waitTimeout)
+	return wait.Do(ctx, p, func(ctx context.Context) error {
+		_, err := get(ctx)
+		return marked(err)
+	})
+}
+
 func withThrottle(name string, throttle func() *wait.Throttle) client {
 	return client{name, func(c *cloud) func(context.Context, int) error {
-		p := wait.Policy{Interval: pollInterval, AttemptTimeout: callTimeout, Throttle: throttle()}
+		p := wait.Policy{Throttle: throttle()}
+		if c.hangs > 0 {
+			p.AttemptTimeout = callTimeout
+		}
 		return func(ctx context.Context, id int) error {
-			return forState(ctx, p, func(ctx context.Context) (bool, error) { return c.get(ctx, id) })
+			return c.await(ctx, p, id, func(ctx context.Context) (bool, error) { return c.get(ctx, id, p.Throttle) })
 		}
 	}}
 }
@@ -63,7 +80,7 @@ var (
 			Interval: pollInterval, MaxKeys: 100, FetchTimeout: callTimeout, Concurrency: 4, Throttle: new(wait.Throttle),
 			SplitOn: func(err error) bool { return errors.Is(err, errBadID) },
 			Fetch: func(ctx context.Context, ids []int) (map[int]bool, error) {
-				reply, err := c.list(ctx, ids)
+				reply, err := c.list(ctx, ids, nil)
 				return reply, marked(err)
 			},
 		}
@@ -74,14 +91,13 @@ var (
 
 	// oracle is the best that pacing can do: it is told the quota.
 	oracle = client{"x/time/rate, told the quota", func(c *cloud) func(context.Context, int) error {
-		limiter := rate.NewLimiter(c.bucket.Limit(), c.burst)
+		limiter := rate.NewLimiter(rate.Limit(c.quota), max(c.burst, 1))
 		return func(ctx context.Context, id int) error {
-			return forState(ctx, wait.Policy{Interval: pollInterval}, func(ctx context.Context) (bool, error) {
+			return c.await(ctx, wait.Policy{}, id, func(ctx context.Context) (bool, error) {
 				if err := limiter.Wait(ctx); err != nil {
 					return false, err
 				}
-				done, err := c.getInTime(ctx, id)
-				return done, mayPass(err)
+				return c.getInTime(ctx, id)
 			})
 		}
 	}}
@@ -89,9 +105,9 @@ var (
 
 // getInTime gives a peer's calls the same limit as ours.
 func (c *cloud) getInTime(ctx context.Context, id int) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+2*c.latency)
 	defer cancel()
-	return c.get(ctx, id)
+	return c.get(ctx, id, nil)
 }
 
 // mayPass drops an error that the next poll may not get.
@@ -169,82 +185,17 @@ var peers = []client{
 }
 
 // quotaDay has a bucket that holds a second of its quota.
-func quotaDay(waits int, quota float64) day {
-	return day{waits: waits, quota: quota, burst: int(quota), spread: 30 * sec, latency: 50 * ms}
-}
-
-func quotaDays() (days []day) {
-	for _, d := range []day{quotaDay(1000, 10), quotaDay(300, 25), quotaDay(60, 2)} {
-		told := d
-		told.retryAfter = true
-		days = append(days, d, told)
-	}
-	return days
-}
-
-func (d day) String() string {
-	s := fmt.Sprintf("%d waits, %v calls/s", d.waits, d.quota)
-	if d.retryAfter {
-		s += ", Retry-After"
-	}
-	return s
-}
+func quotaDay(waits int, quota float64) day { return onBucket(quota, int(quota)).polled(waits) }
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
-
-// The targets must not hang on the shape of the API's bucket. The mean delay of
-// 60 waits is too noisy to compare, so each day is lived until 1,000 have run.
-func TestBadDayQuota(t *testing.T) {
-	for name, vary := range map[string]func(*day){
-		"as published": func(*day) {},
-		"all at once":  func(d *day) { d.spread, d.latency = ms, 0 },
-		"deep bucket":  func(d *day) { d.burst *= 5 },
-		"slow replies": func(d *day) { d.latency = 300 * ms },
-	} {
-		for _, d := range quotaDays() {
-			vary(&d)
-			var (
-				refused     float64
-				delay, best time.Duration
-			)
-			for seed := 0; seed*d.waits < 1000; seed++ {
-				ours := d.live(seed, throttled)
-				assert.Zero(t, ours.failed)
-				refused, delay, best = max(refused, ours.refusedShare()), delay+ours.delay, best+d.live(seed, oracle).delay
-			}
-			t.Logf("%s: %v: at most %.1f%% refused; %.2f of the delay of x/time/rate", name, d, 100*refused, ratio(delay, best))
-			assert.LessOrEqual(t, refused, 0.08, "%s: %v", name, d)
-			assert.LessOrEqual(t, ratio(delay, best), 1.25, "%s: %v", name, d)
-		}
-	}
-}
-
-func TestBadDayStrayRefusals(t *testing.T) {
-	for _, waits := range []int{1000, 300, 60} {
-		d := quotaDay(waits, 0)
-		d.strays = 0.01
-		ours, free := d.live(1, throttled), d.live(1, unthrottled)
-		t.Logf("%d waits: delay %.2fs, and %.2fs without a Throttle", waits, ours.delay.Seconds(), free.delay.Seconds())
-		assert.LessOrEqual(t, ratio(ours.delay, free.delay), 1.25)
-	}
-}
-
-func TestBadDayQuotaLifted(t *testing.T) {
-	for _, d := range quotaDays() {
-		d.liftedAt = 2 * time.Minute
-		ours := d.live(1, throttled)
-		t.Logf("%v: delay %.1fs", d, ours.delay.Seconds())
-		assert.Less(t, ours.delay, 8*sec, d)
-	}
-}
 
 // TestBadDayPeers prints the tables of docs/performance.md. The peers' jitter
 // takes no seed, so their figures vary a little.
 func TestBadDayPeers(t *testing.T) {
 	clients := append([]client{throttled, unthrottled, oracle}, peers...)
 	var table strings.Builder
-	for _, d := range quotaDays() {
-		fmt.Fprintf(&table, "\n| %v |", d)
+	for _, d := range []day{quotaDay(1000, 10), quotaDay(1000, 10).saying(sec), quotaDay(300, 25), quotaDay(300, 25).saying(sec), quotaDay(60, 2), quotaDay(60, 2).saying(sec)} {
+		fmt.Fprintf(&table, "\n| %d waits, %v calls/s, Retry-After %v |", d.waits, d.quota, d.retryAfter)
 		for _, c := range clients {
 			result := d.live(1, c)
 			fmt.Fprintf(&table, " %.0f%%, %.0fs |", 100*result.refusedShare(), result.delay.Seconds())
@@ -256,7 +207,7 @@ func TestBadDayPeers(t *testing.T) {
 	t.Log(table.String())
 
 	combined := quotaDay(1000, 10)
-	combined.hangs, combined.outages, combined.badIDEvery = 0.01, 0.02, 200
+	combined.hangs, combined.errors, combined.badIDEvery = 0.01, 0.02, 200
 	clients = append([]client{batched}, clients...)
 	tabs := make([]tab, len(clients))
 	table.Reset()
@@ -270,7 +221,7 @@ func TestBadDayPeers(t *testing.T) {
 	}
 
 	for seed := range 5 {
-		combined.retryAfter = seed%2 == 0
+		combined.retryAfter = time.Duration(seed%2) * sec
 		assert.Zero(t, combined.live(seed, batched).failed, "seed %d", seed)
 	}
 }

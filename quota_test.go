@@ -1,0 +1,131 @@
+package wait_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/wait/wait"
+)
+
+// told makes one attempt, whose reply has the given figures.
+func (tl *timeline) told(t *testing.T, throttle *wait.Throttle, remaining int, reset time.Duration, err error) {
+	_ = wait.Do(t.Context(), wait.Policy{Attempts: 1, Throttle: throttle}, func(context.Context) error {
+		tl.call()
+		throttle.SetQuota(remaining, reset)
+		return err
+	})
+}
+
+func TestFiguresThatMeanNothingAreIgnored(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		(*wait.Throttle)(nil).SetQuota(0, time.Hour)
+		throttle := new(wait.Throttle)
+		throttle.SetQuota(-1, time.Hour)
+		throttle.SetQuota(0, -1)
+		assert.True(t, isFree(t, throttle))
+	})
+}
+
+func TestFirstAttemptsWaitOnlyWhenNothingRemains(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for remaining := 3; remaining >= 0; remaining-- {
+			tl.told(t, throttle, remaining, 20*sec, nil)
+		}
+		tl.told(t, throttle, 3, 20*sec, nil)
+		tl.told(t, throttle, 2, 20*sec, nil)
+		assert.Equal(t, seconds(0, 0, 0, 0, 20, 20), tl.times())
+	})
+}
+
+func TestPollsSpreadTheLastFifth(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		_ = wait.For(t.Context(), wait.Policy{Interval: 1, Attempts: 21, Throttle: throttle}, func(context.Context) (bool, error) {
+			throttle.SetQuota(21-tl.call(), 50*sec-tl.now())
+			return false, nil
+		})
+		calls := tl.times()
+		assert.Equal(t, time.Duration(16), calls[16])
+		assert.Equal(t, seconds(10, 20, 30, 40), take(4, func() time.Duration { calls = calls[1:]; return calls[16].Round(ms) }))
+	})
+}
+
+func TestCallsInFlightAndLateRepliesDoNotRaiseTheQuota(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		var waits sync.WaitGroup
+		for remaining := range 3 { // the reply of the last call comes first
+			waits.Go(func() {
+				_ = wait.Do(t.Context(), wait.Policy{Throttle: throttle}, func(context.Context) error {
+					time.Sleep(time.Duration(1+remaining) * sec)
+					throttle.SetQuota(remaining, 20*sec-tl.now())
+					return nil
+				})
+			})
+		}
+		waits.Wait()
+		tl.told(t, throttle, 2, 20*sec, nil)
+		assert.Equal(t, seconds(20), tl.times())
+	})
+}
+
+func TestAWrongFigureCorrectsItself(t *testing.T) {
+	for name, c := range map[string]struct {
+		remaining int // in the replies after the first
+		err       error
+		calls     []time.Duration
+	}{
+		"about another endpoint": {100, nil, seconds(0, 30, 30, 30)},
+		"that never changes":     {0, nil, seconds(0, 30, 30.333, 30.598)},
+		"that is not repeated":   {-1, nil, seconds(0, 30, 30.333, 30.598)},
+		"but a right one holds":  {0, errTooMany, seconds(0, 30, 60, 90)},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			throttle := new(wait.Throttle)
+			tl.told(t, throttle, 0, time.Hour, nil)
+			for range 3 {
+				tl.told(t, throttle, c.remaining, time.Hour, c.err)
+			}
+			assert.InDeltaSlice(t, c.calls, tl.times(), float64(ms))
+		})
+	}
+}
+
+func TestOneCallFindsWhatAResetHasBrought(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		throttle.SetQuota(0, 10*sec)
+		var waits sync.WaitGroup
+		for range 4 {
+			waits.Go(func() {
+				_ = wait.Do(t.Context(), wait.Policy{Throttle: throttle}, func(context.Context) error {
+					tl.call()
+					time.Sleep(100 * ms)
+					throttle.SetQuota(100, time.Minute)
+					return nil
+				})
+			})
+		}
+		waits.Wait()
+		assert.Equal(t, seconds(10, 10.1, 10.1, 10.1), tl.times())
+	})
+}
+
+func TestAnAttemptThatPanicsIsNoLongerInFlight(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for range 3 {
+			assert.Panics(t, func() {
+				_ = wait.Do(t.Context(), wait.Policy{Throttle: throttle}, func(context.Context) error { panic(errBoom) })
+			})
+		}
+		tl.told(t, throttle, 1, 20*sec, nil)
+		tl.told(t, throttle, 0, 20*sec, nil)
+		assert.Equal(t, seconds(0, 0), tl.times())
+	})
+}
