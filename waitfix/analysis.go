@@ -162,7 +162,7 @@ func (f *file) examine(s *site, obj types.Object, call *ast.CallExpr) {
 		s.class.pin("a file that is shared through a symbolic link uses it, in " + f.name)
 	case !f.selected:
 		s.class.pin("a package that was not named uses it, in " + f.name)
-	case !slices.Contains(kubernetesNames, name) && !slices.Contains(retryNames, name):
+	case !hasNamesake(name):
 		s.class.pin("wait has no " + name)
 	case name == "ExponentialBackoffWithContext" && isType(obj.Type().(*types.Signature).Params().At(2).Type(), "ConditionFunc"):
 		s.class.pin("in wait, as in later versions of Kubernetes, its condition takes a context")

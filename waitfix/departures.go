@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/mod/semver"
+	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
 )
 
 // findDepartures warns of code that will behave differently. The names, such as
 // T2, are those of docs/migrating.md.
 func (f *file) findDepartures(cur inspector.Cursor) {
+	f.checkAssertion(cur)
 	switch n := cur.Node().(type) {
 	case *ast.CompositeLit:
 		f.checkConfLiteral(n)
@@ -40,6 +42,26 @@ func (f *file) findDepartures(cur inspector.Cursor) {
 			f.provider.serve = f.placeOf(n.Pos())
 		}
 	}
+}
+
+// checkAssertion warns of a type assertion to a type of an original, since what
+// has been put in an interface is not traced. Errors have a rule of their own.
+func (f *file) checkAssertion(cur inspector.Cursor) {
+	if !isAsserted(cur) {
+		return
+	}
+	if t := f.info.TypeOf(cur.Node().(ast.Expr)); f.touches(t) && !isType(deref(t), f.terraform.errors...) {
+		f.report.warn(f.placeOf(cur.Node().Pos()), "wait's type does not pass for the original's in a type assertion, nor the other way round: "+
+			"make sure that the values which reach this one have its type")
+	}
+}
+
+// isAsserted reports whether cur is the type in a type assertion, or in a case of a type switch.
+func isAsserted(cur inspector.Cursor) bool {
+	if cur.ParentEdgeKind() == edge.CaseClause_List {
+		return cur.Parent().Parent().ParentEdgeKind() == edge.TypeSwitchStmt_Body
+	}
+	return cur.ParentEdgeKind() == edge.TypeAssertExpr_Type
 }
 
 func (f *file) checkConfLiteral(lit *ast.CompositeLit) {
@@ -94,8 +116,14 @@ func (a *analysis) reportDepartures(builds []*build) {
 			"the pace changes if MinTimeout can be over 10s, or PollInterval 3m or more", count(len(places), "line"))
 	}
 	moved := map[string]bool{}
-	for _, s := range a.sites {
-		moved[s.path()] = moved[s.path()] || !s.class.stays()
+	for _, s := range a.sortedSites() {
+		if s.class.stays() {
+			continue
+		}
+		moved[s.path()] = true
+		if s.file.isImportable() && a.familyOf(s.name.Name) != nil {
+			a.report.note("%s can now return wait's errors: another module that imports it must check for those, and not only for the original's", s.file.module.path)
+		}
 	}
 	for _, b := range builds {
 		for _, p := range b.listed {
@@ -109,9 +137,14 @@ func (a *analysis) reportDepartures(builds []*build) {
 	}
 }
 
+// isImportable reports whether another module can use the code of f.
+func (f *file) isImportable() bool {
+	return f.pkg.Name != "main" && !f.isTest() && !slices.Contains(strings.Split(f.pkg.PkgPath, "/"), "internal")
+}
+
 // checkExported warns if obj is part of the module's API, and its type changes.
 func (f *file) checkExported(cur inspector.Cursor, obj types.Object) {
-	if f.pkg.Name == "main" || f.isTest() || slices.Contains(strings.Split(f.pkg.PkgPath, "/"), "internal") || !f.touches(obj.Type()) {
+	if !f.isImportable() || !f.touches(obj.Type()) {
 		return
 	}
 	for outer := range cur.Enclosing((*ast.BlockStmt)(nil), (*ast.FuncType)(nil), (*ast.FuncDecl)(nil)) {

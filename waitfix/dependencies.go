@@ -55,8 +55,14 @@ func (a *analysis) readDependency(pkg string, syntax *ast.File, modern bool) boo
 		if sel, ok := cur.Parent().Node().(*ast.SelectorExpr); ok && sel.Sel == cur.Node() {
 			cur, qualifier = cur.Parent(), lastName(sel.X)
 		}
+		if !qualifiers[qualifier] {
+			continue
+		}
+		if hasNamesake(name) && !slices.Contains(a.terraform.errors, name) && slices.ContainsFunc(slices.Collect(cur.Enclosing()), isAsserted) {
+			a.report.note("%s has a type assertion to the original's %s: make sure that no value of wait's type reaches it in an interface", pkg, name)
+		}
 		fam := a.familyOf(name)
-		if fam == nil || !qualifiers[qualifier] {
+		if fam == nil {
 			continue
 		}
 		fam.user = cmp.Or(fam.user, pkg)

@@ -22,6 +22,9 @@ type journalEntry struct {
 }
 
 func (j *journal) write(path string, old, data []byte) error {
+	if resolve("", path) != path {
+		return fmt.Errorf("%s has to change, but it is a symbolic link or lies behind one", path)
+	}
 	*j = append(*j, journalEntry{path, old})
 	return setFile(path, data)
 }
@@ -79,9 +82,6 @@ func (d *draft) write(ctx context.Context, j *journal) error {
 	for _, path := range d.changed() {
 		if now, _ := os.ReadFile(path); !bytes.Equal(now, d.before[path]) {
 			return fmt.Errorf("%s has changed while waitfix was running", d.relative(path))
-		}
-		if resolve("", path) != path {
-			return fmt.Errorf("%s has to change, but it is a symbolic link", d.relative(path))
 		}
 		if err := j.write(path, d.before[path], d.after[path]); err != nil {
 			return err

@@ -186,6 +186,29 @@ func TestDiffWritesNothing(t *testing.T) {
 	assert.Contains(t, stderr, "1 file to move, 0 sites left on the originals, 0 warnings\n")
 }
 
+func TestDiffWritesNothingUnderModMod(t *testing.T) {
+	t.Setenv("GOFLAGS", "-mod=mod")
+	f := stubbed(t, "-- a.go --\n"+simple)
+	before := f.snapshot()
+
+	status, stdout, stderr := f.run("-diff")
+
+	assert.Zero(t, status, stderr)
+	assert.Equal(t, before, f.snapshot())
+	assert.Contains(t, stdout, "+++ b/go.mod\n")
+}
+
+func TestAWorkspaceSavedOnWindows(t *testing.T) {
+	f := stubbed(t, "-- a.go --\n"+simple)
+	f.goCommand("mod", "edit", "-go=1.23")
+	f.write("go.work", "// Größe.\r\ngo 1.23\r\n\r\nuse \".\" // this one\r\n")
+
+	f.migrate()
+
+	assert.Equal(t, "// Größe.\r\ngo 1.25\r\n\r\nuse . // this one\r\n\r\ngodebug default=go1.23\r\n", f.read("go.work"))
+	f.goCommand("vet", "./...")
+}
+
 func TestAFailureChangesNothing(t *testing.T) {
 	good := "-- a.go --\n" + simple
 	t.Run("no module", func(t *testing.T) { assert.Contains(t, newFixture(t, good).refuse(), "is not in a Go module") })

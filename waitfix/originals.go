@@ -47,6 +47,11 @@ var (
 
 func hasOriginalNames(path string) bool { return slices.Contains(originalPaths, path) }
 
+// hasNamesake reports whether wait has a name of an original.
+func hasNamesake(name string) bool {
+	return slices.Contains(kubernetesNames, name) || slices.Contains(retryNames, name)
+}
+
 func isTerraform(path string) bool { return hasOriginalNames(path) && path != kubernetesPath }
 
 func isOriginalModule(path string) bool {

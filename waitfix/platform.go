@@ -15,7 +15,7 @@ import (
 func (p *project) otherBuilds(ctx context.Context, m *unit) (builds []*build, err error) {
 	var platforms []string
 	for _, s := range p.sorted() {
-		if s.module != m || s.loaded || s.header == nil || !p.nearAnOriginal(s) {
+		if s.module != m || s.loaded || s.header == nil || !p.reachesAnOriginal(s) {
 			continue
 		}
 		if platforms == nil {
@@ -43,11 +43,21 @@ func (p *project) otherBuilds(ctx context.Context, m *unit) (builds []*build, er
 	return builds, nil
 }
 
-// nearAnOriginal reports whether the package of s, or one that it imports from
-// the project, uses an original.
-func (p *project) nearAnOriginal(s *source) bool {
-	uses := func(folder string) bool { return slices.ContainsFunc(p.folders[folder], (*source).importsAnOriginal) }
-	return uses(filepath.Dir(s.path)) || slices.ContainsFunc(s.imports(), func(path string) bool { return uses(p.folderOf(path)) })
+// reachesAnOriginal reports whether an original is used by the package of s, or
+// by a package of the project that it imports, directly or through others.
+func (p *project) reachesAnOriginal(s *source) bool {
+	seen := map[string]bool{}
+	var reaches func(*source) bool
+	reaches = func(s *source) bool {
+		return s.importsAnOriginal() || slices.ContainsFunc(s.imports(), func(path string) bool {
+			if seen[path] {
+				return false
+			}
+			seen[path] = true
+			return slices.ContainsFunc(p.folders[p.folderOf(path)], reaches)
+		})
+	}
+	return slices.ContainsFunc(p.folders[filepath.Dir(s.path)], reaches)
 }
 
 // addFolder adds a package to b, with all that it imports from its module, so

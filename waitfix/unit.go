@@ -111,12 +111,16 @@ func absolute(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// resolve is like absolute, and also follows the links in a path that exists.
+// resolve is like absolute, and also follows the links in the part of path that exists.
 func resolve(dir, path string) string {
-	if target, err := filepath.EvalSymlinks(absolute(dir, path)); err == nil {
+	path = absolute(dir, path)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
 	}
-	return absolute(dir, path)
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve("", parent), filepath.Base(path))
+	}
+	return path
 }
 
 func relative(dir, path string) string {
