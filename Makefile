@@ -52,8 +52,10 @@ e2e-ctrlwait e2e-controller:
 e2e-provider:
 	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .
 
+# Its tests must reach 93% of it.
 e2e-waitfix:
-	cd waitfix && go test -count=1 -timeout=20m -v .
+	cd waitfix; go test -count=1 -timeout=20m -v -coverprofile=cover.out .; \
+	go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= 93 } END { exit !ok }'
 
 install:
 	scripts/check-install
