@@ -13,9 +13,9 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-// An analysis decides which sites move, over the whole module and all its
-// builds at once. A declaration in one package can be held back by a call in
-// another, which is why this is no go/analysis pass: facts flow only one way.
+// An analysis decides which sites move, over the whole project and all its
+// builds at once. It cannot be a go/analysis pass, whose facts flow only from a
+// package to its importers: here a call can hold back the package that it calls.
 type analysis struct {
 	draft    *draft
 	report   *report
@@ -25,7 +25,7 @@ type analysis struct {
 	touched   map[types.Type]bool
 	sites     map[spot]*site
 	crossings map[[2]spot]*crossing
-	later     []func() // what depends on the classes being settled
+	later     []func() // to be run once it is known which classes move
 
 	kubernetes, terraform family
 	converted             map[string]string // the original that the converters of a folder serve
@@ -102,7 +102,7 @@ func (f *file) position(pos token.Pos) token.Position {
 	return f.pkg.Fset.PositionFor(pos, f.pkg.Fset.File(pos).Name() != f.path)
 }
 
-// findSites records a site, and whatever about its use the swap cannot keep.
+// findSites records cur if it is a site, and pins it if wait cannot be used in the same way.
 func (f *file) findSites(cur inspector.Cursor) {
 	switch n := cur.Node().(type) {
 	case *ast.CompositeLit:
@@ -154,6 +154,7 @@ func callOf(cur inspector.Cursor) *ast.CallExpr {
 	return nil
 }
 
+// examine pins a site that cannot move. If the site is called, call is that call.
 func (f *file) examine(s *site, obj types.Object, call *ast.CallExpr) {
 	switch name := obj.Name(); {
 	case f.generated:
@@ -174,6 +175,7 @@ func (f *file) examine(s *site, obj types.Object, call *ast.CallExpr) {
 	}
 }
 
+// ifMoved arranges to call then, if c turns out to move.
 func (f *file) ifMoved(c *class, then func()) {
 	f.later = append(f.later, func() {
 		if !c.stays() {
@@ -208,7 +210,7 @@ func (a *analysis) sortedSites() []*site {
 	})
 }
 
-// plan turns the decisions into edits.
+// plan edits the sites that move, and reports those that stay.
 func (a *analysis) plan() {
 	for _, s := range a.sortedSites() {
 		f, path := s.file, s.path()

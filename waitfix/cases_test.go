@@ -74,7 +74,7 @@ func (c testCase) pairs(kind string) (pairs [][2]string) {
 	return pairs
 }
 
-// modules returns the folders of the modules, but for those that stand in for dependencies.
+// modules returns the folders of the modules, except those that stand in for dependencies.
 func (c testCase) modules() (dirs []string) {
 	for _, file := range c.archive.Files {
 		if filepath.Base(file.Name) == "go.mod" && file.Name[0] != '_' {

@@ -30,6 +30,7 @@ func (c *class) root() *class {
 
 func (c *class) stays() bool { return c.root().reason != "" }
 
+// pin makes c stay on the original. The first reason is the one that is reported.
 func (c *class) pin(reason string) {
 	if !c.stays() {
 		c.root().reason = reason
@@ -37,7 +38,8 @@ func (c *class) pin(reason string) {
 }
 
 func (c *class) join(other *class) *class {
-	if c, other = c.root(), other.root(); c != other {
+	c, other = c.root(), other.root()
+	if c != other {
 		c.pin(other.reason)
 		other.parent = c
 	}
@@ -95,7 +97,8 @@ func (f *file) classInOtherModule(obj types.Object) (c *class) {
 }
 
 // classOfMember returns the class of a field, parameter or result of something
-// in the class parent. Those of an original go with it, as do type arguments.
+// in the class parent. A member of an original is in the class of its parent, and
+// so is a member whose type is a type argument.
 func (f *file) classOfMember(v *types.Var, parent *class) *class {
 	switch origin := v.Origin(); {
 	case hasOriginalNames(pathOf(v)):
@@ -108,8 +111,8 @@ func (f *file) classOfMember(v *types.Var, parent *class) *class {
 	return parent
 }
 
-// classOf returns the class that decides the original types in the type of e,
-// but for those under a field or parameter, which has its own.
+// classOf returns the class that decides whether the type of e moves. The fields
+// and parameters of that type have classes of their own.
 func (f *file) classOf(e ast.Expr) *class {
 	switch e := e.(type) {
 	case *ast.Ident:
@@ -202,8 +205,8 @@ func (f *file) classOfResult(call *ast.CallExpr, i int) *class {
 	return f.classOf(call.Fun)
 }
 
-// touches reports whether it can matter to a value of type t that a type of an
-// original moves. The fields of a named struct are declarations of their own.
+// touches reports whether t is a type of an original, or is built from one. It
+// does not look into a named struct, whose fields are declarations of their own.
 func (a *analysis) touches(t types.Type) bool {
 	known, ok := a.touched[t]
 	if ok || t == nil {

@@ -13,7 +13,8 @@ import (
 )
 
 // readDependencies finds the packages outside the project that make or check
-// the errors of an original. It goes by syntax alone, and errs towards yes.
+// the errors of an original. It looks only at names, and when in doubt it
+// counts a mention as a check.
 func (a *analysis) readDependencies(builds []*build) error {
 	seen := map[string]bool{}
 	for _, b := range builds {
@@ -33,17 +34,19 @@ func (a *analysis) readDependencies(builds []*build) error {
 				if err != nil {
 					return err
 				}
-				if a.readDependency(name, syntax, modern) && slices.ContainsFunc(a.draft.modules(), func(m *unit) bool { return m.path == p.Module.Path && within(m.dir, p.Dir) }) {
-					a.report.note("%s is imported, but the pattern ./... skips its folder, so it keeps the original: move it by hand", a.draft.relative(p.Dir))
-				}
+				a.readDependency(name, syntax, modern)
+			}
+			if slices.ContainsFunc(a.draft.modules(), func(m *unit) bool { return m.path == p.Module.Path && within(m.dir, p.Dir) }) {
+				a.report.note("%s is imported, but the pattern ./... skips its folder, so it keeps the original: move it by hand", a.draft.relative(p.Dir))
 			}
 		}
 	}
 	return nil
 }
 
-// readDependency reads one file of pkg, and reports whether it imports an original.
-func (a *analysis) readDependency(pkg string, syntax *ast.File, modern bool) bool {
+// readDependency reads one file of pkg. If modern is set, errors.Is with
+// Kubernetes' ErrWaitTimeout matches wait's too.
+func (a *analysis) readDependency(pkg string, syntax *ast.File, modern bool) {
 	qualifiers := map[string]bool{}
 	for _, spec := range syntax.Imports {
 		if imported := importPath(spec); hasOriginalNames(imported) {
@@ -70,5 +73,4 @@ func (a *analysis) readDependency(pkg string, syntax *ast.File, modern bool) boo
 			fam.outsiders = append(fam.outsiders, "the check for "+name+" in "+pkg)
 		}
 	}
-	return len(qualifiers) > 0
 }

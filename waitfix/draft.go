@@ -18,7 +18,7 @@ import (
 	"golang.org/x/mod/modfile"
 )
 
-// A draft is the project as it will be. The go command sees it through files in
+// A draft is the project after the move. The go command sees it through files in
 // a temporary folder, so nothing in the project changes until the draft is kept.
 type draft struct {
 	*project

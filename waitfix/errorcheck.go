@@ -47,7 +47,7 @@ func (f *file) findErrorChecks(cur inspector.Cursor) {
 
 // findTimeoutCheck looks at one mention of ErrWaitTimeout.
 func (f *file) findTimeoutCheck(cur inspector.Cursor, obj types.Object) {
-	// Since Interrupted came, errors.Is with the original's ErrWaitTimeout matches ours too.
+	// In the versions that have Interrupted, errors.Is with the original's ErrWaitTimeout matches ours too.
 	if onlyMakes(cur) || isTargetOfIs(cur) && obj.Pkg().Scope().Lookup("Interrupted") != nil {
 		return
 	}
@@ -184,7 +184,7 @@ func subjectOf(stmt *ast.TypeSwitchStmt) ast.Expr {
 	return stmt.Assign.(*ast.ExprStmt).X.(*ast.TypeAssertExpr).X
 }
 
-// onlyMakes reports whether a mention of an error is plainly not a check.
+// onlyMakes reports whether a mention of an error creates, wraps or returns it, and so is not a check.
 func onlyMakes(cur inspector.Cursor) bool {
 	switch kind, _ := cur.ParentEdge(); kind {
 	case edge.ReturnStmt_Results, edge.CompositeLit_Type, edge.SelectorExpr_X, edge.CallExpr_Fun, edge.SendStmt_Value:

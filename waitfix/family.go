@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// The errors of an original and of wait compile alike, but do not match. Where
-// an error goes cannot be traced for certain, so one rule covers the project:
+// A check for an original's error still compiles when it is given wait's, but it
+// no longer matches. Errors cannot be traced reliably, so one rule covers the project:
 //
 //   - If no code that keeps the original makes or checks its errors, all of them move.
 //   - Otherwise they all stay, and each check is made to accept wait's errors too.
@@ -49,6 +49,7 @@ func (a *analysis) familyOf(name string) *family {
 	return nil
 }
 
+// settleErrors applies the rule above.
 func (a *analysis) settleErrors() {
 	sites := a.sortedSites()
 	// One declaration can hold types of both families, so each may hold back the other.

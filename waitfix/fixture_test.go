@@ -144,7 +144,8 @@ func (f fixture) write(name, text string) {
 func (f fixture) snapshot() map[string]string {
 	files := map[string]string{}
 	require.NoError(f, fs.WalkDir(os.DirFS(f.dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if files[name] = ""; err == nil && entry.Type().IsRegular() {
+		files[name] = ""
+		if err == nil && entry.Type().IsRegular() {
 			files[name] = f.read(name)
 		}
 		return err

@@ -12,7 +12,7 @@ import (
 // This file finds each place where a value is passed on. There the two sides
 // must agree: they join one class, or the value is converted if they differ.
 
-// A slot is a value, or somewhere that one can go.
+// A slot is a value, or a place that a value can be assigned to.
 type slot struct {
 	typ   types.Type
 	class func() *class // most slots touch no original, and never need theirs
@@ -47,7 +47,7 @@ func (f *file) values(exprs []ast.Expr) (slots []slot) {
 	return slots
 }
 
-// A crossing is a value that is converted if its two sides come to differ.
+// A crossing is a value that is converted if only one of its two sides moves.
 type crossing struct {
 	file     *file
 	expr     ast.Expr

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// imports are those of one source, as they will be.
+// imports holds the imports that one source will have after the move.
 type imports struct {
 	*source
 	specs []*importSpec
@@ -32,7 +32,8 @@ func newImports(s *source) *imports {
 		for _, syntax := range decl.(*ast.GenDecl).Specs {
 			spec := &importSpec{decl: decl.(*ast.GenDecl), syntax: syntax.(*ast.ImportSpec)}
 			spec.path = importPath(spec.syntax)
-			if spec.name = path.Base(spec.path); spec.syntax.Name != nil {
+			spec.name = path.Base(spec.path)
+			if spec.syntax.Name != nil {
 				spec.name = spec.syntax.Name.Name
 			}
 			spec.free = hasOriginalNames(spec.path) && spec.name != "_" && !s.rewrite.kept[spec.importName]

@@ -1,5 +1,6 @@
 // Waitfix moves a module from k8s.io/apimachinery/pkg/util/wait and the
-// Terraform plugin SDK's helper/retry to github.com/wait/wait.
+// Terraform plugin SDK's helper/retry, which it calls the originals, to
+// github.com/wait/wait.
 //
 // Usage, in the module:
 //
@@ -11,9 +12,10 @@
 // where behaviour will differ. Modules of one repository that a replace line or
 // a workspace ties together move together. If packages are named, only those move.
 //
-// After exit status 0, the module builds and behaves as before, apart from what
-// waitfix has printed. Otherwise the status is 1 and no file has changed.
-// A second run changes nothing. See docs/waitfix.md in the repository for more.
+// It compiles the result before it writes anything. If a step fails, it exits
+// with status 1 and leaves every file as it was. Otherwise it prints a report of
+// what behaves differently. A second run changes nothing. The rules and limits
+// are in docs/waitfix.md in the repository.
 //
 // The flags are:
 //
@@ -130,7 +132,7 @@ func migrate(ctx context.Context, dir string, o options, stdout, stderr io.Write
 	return nil
 }
 
-// step runs f, and shows that it is running.
+// step runs f, and prints a line every few seconds until it returns.
 func step(w io.Writer, what string, f func() error) error {
 	say(w, "waitfix: %s", what)
 	start, ticker, done := time.Now(), time.NewTicker(5*time.Second), make(chan struct{})
@@ -151,5 +153,5 @@ func step(w io.Writer, what string, f func() error) error {
 	return f()
 }
 
-// say prints a line. If that fails there is nowhere left to say so.
+// say prints a line. It ignores a write error, since there is nowhere to report it.
 func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }

@@ -233,7 +233,8 @@ func TestAFailureChangesNothing(t *testing.T) {
 		want["z/z.go"] += "// saved meanwhile\n"
 		var stderr bytes.Buffer
 		editor := writerFunc(func(p []byte) {
-			if stderr.Write(p); bytes.Contains(p, []byte("writing")) {
+			stderr.Write(p)
+			if bytes.Contains(p, []byte("writing")) {
 				f.write("z/z.go", want["z/z.go"])
 			}
 		})

@@ -27,7 +27,7 @@ var comparedVersions = map[string]string{
 	"github.com/hashicorp/terraform-plugin-testing": "", // its copy is frozen, and has no version to compare
 }
 
-// The names that wait has of each original. Other versions of those have others.
+// The names of each original that wait has too. Older versions export a few others.
 var (
 	kubernetesNames = strings.Fields(`Backoff BackoffManager BackoffUntil BackoffUntilWithContext ConditionFunc
 		ConditionWithContextFunc ContextForChannel DelayFunc ErrWaitTimeout ErrorInterrupted ExponentialBackoff
@@ -41,7 +41,7 @@ var (
 
 	// convertibleNames are the types that convert to their namesakes, and lose nothing by it.
 	convertibleNames = strings.Fields(`Backoff ConditionFunc ConditionWithContextFunc DelayFunc StateRefreshFunc`)
-	// genericNames take any clock or manager, which makes them no plain values.
+	// genericNames are generic in wait, so they cannot be used as plain function values.
 	genericNames = strings.Fields(`BackoffUntil BackoffUntilWithContext NewExponentialBackoffManager NewJitteredBackoffManager`)
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// A project is the modules that move together, as they are on disk: the current
-// one, and those of its repository that a replace line or a workspace ties to it.
+// A project is the modules that move together, as they are on disk: the current one,
+// and others in its repository that a replace line or a workspace ties to it.
 type project struct {
 	root    string  // the folder that holds them all; reports name files from here
 	units   []*unit // the modules and their workspaces

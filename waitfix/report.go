@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// A report is what a run has to tell. Places are relative to the project's root.
+// A report is what a run prints at its end. Places are relative to the project's root.
 type report struct {
 	moved          int // files
 	left, warnings []remark

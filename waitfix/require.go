@@ -15,7 +15,7 @@ import (
 	"golang.org/x/mod/modfile"
 )
 
-// A clone is the checkout of wait that -replace names. The zero value is none.
+// A clone is the checkout of wait that -replace names. It is zero without that flag.
 type clone struct {
 	dir      string
 	absolute bool // as the user wrote it

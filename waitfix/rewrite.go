@@ -18,7 +18,7 @@ type rewrite struct {
 	edits  []edit
 	kept   map[importName]bool                    // imports that are still needed
 	stayed map[importName][]edit                  // the qualifiers of their sites, should they need another name
-	scopes map[string][]func(string) types.Object // for each import path, what names mean where it is needed
+	scopes map[string][]func(string) types.Object // for each import path, a lookup in each scope that uses it
 }
 
 type importName struct{ path, name string }
@@ -95,7 +95,7 @@ func (f *file) wrap(e ast.Expr, before, after string) {
 	f.edit(e.End(), e.End(), after, length)
 }
 
-// apply returns data with the edits made. One that is there twice is made once.
+// apply returns data with the edits made. It ignores duplicates.
 func apply(data []byte, edits []edit) []byte {
 	slices.SortFunc(edits, func(a, b edit) int {
 		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.order, b.order), cmp.Compare(a.end, b.end), cmp.Compare(a.text, b.text))
