@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -198,6 +199,20 @@ func TestDiffWritesNothingUnderModMod(t *testing.T) {
 	assert.Contains(t, stdout, "+++ b/go.mod\n")
 }
 
+func TestARelativeCloneIsSpelledForEachModule(t *testing.T) {
+	f := stubbed(t, "-- a.go --\n"+simple+"-- _clone/go.mod --\nmodule "+waitPath+"\n-- _clone/wait.go --\npackage wait\n\ntype Backoff struct{}\n"+
+		"-- child/go.mod --\nmodule example.com/child\n\ngo 1.25\n\nreplace example.com/m => ../\n\nreplace k8s.io/apimachinery => ../_k8s\n"+
+		"-- child/child.go --\npackage child\n\nimport _ \"example.com/m\"\n")
+	f.goCommand("mod", "tidy")
+	f.goCommand("-C", "child", "mod", "tidy")
+
+	f.migrate("-replace", "_clone")
+
+	assert.Contains(t, f.read("go.mod"), waitPath+" => ./_clone\n")
+	assert.Contains(t, f.read("child/go.mod"), waitPath+" => ../_clone\n")
+	f.goCommand("-C", "child", "vet", "./...")
+}
+
 func TestAWorkspaceSavedOnWindows(t *testing.T) {
 	f := stubbed(t, "-- a.go --\n"+simple)
 	f.goCommand("mod", "edit", "-go=1.23")
@@ -245,6 +260,31 @@ func TestAFailureChangesNothing(t *testing.T) {
 
 		assert.Contains(t, stderr.String(), "z/z.go has changed while waitfix was running")
 		assert.Equal(t, want, f.snapshot())
+	})
+	t.Run("an interrupt while writing", func(t *testing.T) {
+		f := stubbed(t, good)
+		want := f.snapshot()
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		var stderr bytes.Buffer
+		user := writerFunc(func(p []byte) {
+			stderr.Write(p)
+			if bytes.Contains(p, []byte("writing")) {
+				interrupt()
+			}
+		})
+		clone, err := os.Getwd()
+		require.NoError(t, err)
+
+		assert.Equal(t, 1, run(ctx, f.dir, []string{"-replace", clone + "/.."}, user, user))
+
+		assert.Contains(t, stderr.String(), "writing\nwaitfix: interrupted\nwaitfix: no file was changed\n")
+		assert.Equal(t, want, f.snapshot())
+	})
+	t.Run("a go.mod that does not parse", func(t *testing.T) {
+		f := stubbed(t, good)
+		f.write("go.mod", f.read("go.mod")+"<<<<<<< HEAD\n")
+		assert.Contains(t, f.refuse(), "go.mod:16: unknown directive: <<<<<<<")
 	})
 	t.Run("a bad flag", func(t *testing.T) {
 		status, _, stderr := stubbed(t, good).run("-w")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +18,7 @@ import (
 type project struct {
 	root    string  // the folder that holds them all; reports name files from here
 	units   []*unit // the modules and their workspaces
-	outside []*unit // the repository's other modules
+	outside []*unit // other modules that the user should hear of
 
 	files   map[string]*source   // by absolute path
 	folders map[string][]*source // likewise
@@ -62,43 +63,60 @@ func openProject(ctx context.Context, dir string, patterns []string) (*project, 
 	return p, p.selectFiles(dir, patterns)
 }
 
-// repositoryOf returns the top of the git checkout that holds the first unit.
-// Without one, it returns the outermost of the units' folders.
-func repositoryOf(current []*unit) string {
-	top := current[0].dir
-	for dir := top; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// checkoutOf returns the top of the git checkout that holds dir, or "".
+func checkoutOf(dir string) string {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if exists(filepath.Join(dir, ".git")) {
 			return dir
 		}
 	}
-	if last := current[len(current)-1]; within(last.dir, top) {
-		return last.dir
-	}
-	return top
+	return ""
 }
 
-// gather adds the units that are tied to the first, directly or through others.
-func (p *project) gather(top string, current []*unit) {
+// repositoryOf returns the checkout that holds the first unit. Without one, it
+// returns the outermost of the units' folders.
+func repositoryOf(current []*unit) string {
+	top := current[0].dir
+	if last := current[len(current)-1]; within(last.dir, top) {
+		top = last.dir
+	}
+	return cmp.Or(checkoutOf(current[0].dir), top)
+}
+
+// findUnits returns the current units, the modules that they use, and every unit under top.
+func findUnits(top string, current []*unit) []*unit {
 	all := slices.Clone(current)
 	// The go command could not use a folder or a go.mod that cannot be read, so those are passed over.
+	add := func(path string) {
+		if u, err := readUnit(path); err == nil && !slices.ContainsFunc(all, func(u *unit) bool { return u.file == path }) {
+			all = append(all, u)
+		}
+	}
 	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, _ error) error {
 		switch name := filepath.Base(path); {
 		case path != top && entry.IsDir() && slices.Contains([]string{".git", "vendor", "node_modules"}, name):
 			return fs.SkipDir
 		case name == "go.mod" || name == "go.work":
-			if u, err := readUnit(path); err == nil && !slices.ContainsFunc(current, func(c *unit) bool { return c.file == path }) {
-				all = append(all, u)
-			}
+			add(path)
 		}
 		return nil
 	})
-	all = slices.DeleteFunc(all, func(u *unit) bool { return u.path == waitPath || isOriginalModule(u.path) })
-	hidden := func(u *unit) bool {
-		return !slices.Contains(current, u) && slices.ContainsFunc(strings.Split(relative(top, u.dir), "/"), isHidden)
+	for _, dir := range current[len(current)-1].uses {
+		add(filepath.Join(dir, "go.mod"))
+	}
+	return slices.DeleteFunc(all, func(u *unit) bool { return u.path == waitPath || isOriginalModule(u.path) })
+}
+
+// gather adds the units that are tied to the first, directly or through others.
+func (p *project) gather(top string, current []*unit) {
+	all := findUnits(top, current)
+	hidden := func(u *unit) bool { return slices.ContainsFunc(strings.Split(relative(top, u.dir), "/"), isHidden) }
+	mayMove := func(u *unit) bool {
+		return slices.Contains(current, u) || within(top, u.dir) && checkoutOf(u.dir) == checkoutOf(top) && !hidden(u)
 	}
 	for i := 0; i < len(p.units); i++ {
 		for _, u := range all {
-			if !hidden(u) && !slices.Contains(p.units, u) && (u.linksTo(p.units[i]) || p.units[i].linksTo(u)) {
+			if (u.linksTo(p.units[i]) || p.units[i].linksTo(u)) && !slices.Contains(p.units, u) && mayMove(u) {
 				p.units = append(p.units, u)
 			}
 		}
@@ -108,9 +126,13 @@ func (p *project) gather(top string, current []*unit) {
 			p.root = filepath.Dir(p.root)
 		}
 	}
-	p.outside = slices.DeleteFunc(all, func(u *unit) bool {
-		return u.isWorkspace() || slices.Contains(p.units, u) || !slices.ContainsFunc(p.units, u.linksTo) && (hidden(u) || !within(p.root, u.dir))
-	})
+	for _, u := range all {
+		inWorkspace := slices.ContainsFunc(p.units, func(w *unit) bool { return slices.Contains(w.uses, u.dir) })
+		worthListing := inWorkspace || slices.ContainsFunc(p.units, u.linksTo) || within(p.root, u.dir) && !hidden(u)
+		if worthListing && !u.isWorkspace() && !slices.Contains(p.units, u) {
+			p.outside = append(p.outside, u)
+		}
+	}
 }
 
 func (p *project) modules() []*unit {
@@ -133,7 +155,7 @@ func (p *project) folderOf(path string) (folder string) {
 func (p *project) reportOutside(rep *report) {
 	for _, u := range p.outside {
 		if slices.ContainsFunc(p.units, u.linksTo) {
-			rep.note("%s is a module in a folder that the go command skips, and it depends on this one: "+
+			rep.note("%s depends on this module, but is in another repository or in a folder that the go command skips: "+
 				"run \"go mod tidy\" there, with the same replace line for wait if there is one", p.relative(u.dir))
 		} else {
 			rep.note("%s is a module of its own: run waitfix there too", p.relative(u.dir))
