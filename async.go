@@ -100,6 +100,8 @@ func (a *Async[V]) ensure(ctx context.Context, o Owner, revision string, f func(
 	default:
 		return nil, nil
 	}
+	// f keeps the reconcile's values, so ctrlwait needs this one to tell the two apart.
+	ctx = context.WithValue(ctx, Owner{}, o)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	j := &job[V]{owner: o, revision: revision, cancel: cancel}
 	j.call = func() { j.value, j.err = f(ctx) }

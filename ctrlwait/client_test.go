@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,161 +16,44 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/wait/wait"
 	"github.com/wait/wait/ctrlwait"
 )
 
-// A bench is a fake server of Pods, with a typed and a metadata cache that show
-// only what they are told to, in virtual time.
-type bench struct {
-	*testing.T
-	client.Client
-	server          client.WithWatch
-	typed, metadata client.Reader
-	reconciler      reconcile.Reconciler
-	body            func(context.Context) error
+var (
+	relabel        = client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"app":"other"}}}`))
+	onlyWeb        = labels.Set{"app": "web"}
+	errUnavailable = apierrors.NewServiceUnavailable("etcd is unwell")
+	errForbidden   = apierrors.NewForbidden(pods, "", errBoom)
+)
 
-	failure   error // of the next create or patch
-	lands     bool  // which is made nevertheless
-	sent      []string
-	liveReads int
+func (b *bench) listMetadata(ctx context.Context) error {
+	return b.List(ctx, &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}})
 }
-
-func onBench(t *testing.T, name string, f func(*bench)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { f(newBench(t)) }) })
-}
-
-func newBench(t *testing.T) *bench {
-	b := &bench{T: t, server: fake.NewClientBuilder().WithGlobalResourceVersionCounter().Build()}
-	b.catchUp()
-	cache := func(obj any) client.Reader {
-		if strings.Contains(fmt.Sprintf("%T", obj), "PartialObjectMetadata") {
-			return b.metadata
-		}
-		return b.typed
-	}
-	write := func(send func() error) error {
-		failure := b.failure
-		if b.failure = nil; failure == nil || b.lands {
-			return errors.Join(send(), failure)
-		}
-		return failure
-	}
-	b.Client = ctrlwait.Client(interceptor.NewClient(b.server, interceptor.Funcs{
-		Get: func(ctx context.Context, _ client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
-			return cache(obj).Get(ctx, key, obj)
-		},
-		List: func(ctx context.Context, _ client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-			return cache(list).List(ctx, list, opts...)
-		},
-		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
-			b.sent = append(b.sent, obj.GetName())
-			if b.failure != nil {
-				obj = obj.DeepCopyObject().(client.Object) // no reply reaches the caller
-			}
-			obj.SetUID(types.UID(fmt.Sprint("uid", len(b.sent))))
-			return write(func() error { return c.Create(ctx, obj, opts...) })
-		},
-		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
-			return write(func() error { return c.Patch(ctx, obj, patch, opts...) })
-		},
-	}), interceptor.NewClient(b.server, interceptor.Funcs{
-		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
-			b.liveReads++
-			return c.Get(ctx, key, obj)
-		},
-	}))
-	b.reconciler = ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, b.body(ctx) }))
-	return b
-}
-
-func (b *bench) snapshot() client.Reader {
-	var pods corev1.PodList
-	require.NoError(b, b.server.List(b.Context(), &pods))
-	return fake.NewClientBuilder().WithLists(&pods).Build()
-}
-
-func (b *bench) catchUp() { b.typed = b.snapshot(); b.metadata = b.typed }
-
-func (b *bench) reconcileAs(name string, body func(context.Context) error) (ctrl.Result, error) {
-	b.body = body
-	return b.reconciler.Reconcile(b.Context(), ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
-}
-
-func (b *bench) reconcile(body func(context.Context) error) (ctrl.Result, error) {
-	return b.reconcileAs("web", body)
-}
-
-func (b *bench) must(body func(context.Context) error) {
-	b.Helper()
-	result, err := b.reconcile(body)
-	require.NoError(b, err)
-	require.Zero(b, result)
-}
-
-func (b *bench) listPods(ctx context.Context) error { return b.List(ctx, &corev1.PodList{}) }
-
-// pending reports whether a reconcile that only reads has to wait.
-func (b *bench) pending(read func(context.Context) error) (pending bool) {
-	b.Helper()
-	_, _ = b.reconcile(func(ctx context.Context) error {
-		err := read(ctx)
-		_, pending = errors.AsType[*ctrlwait.PendingError](err)
-		require.True(b, pending || client.IgnoreNotFound(err) == nil, err)
-		return err
-	})
-	return pending
-}
-
-func pod(name string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, GenerateName: "web-", Labels: map[string]string{"app": "web"}}}
-}
-
-func (b *bench) createPod(ctx context.Context) error { return b.Create(ctx, pod("a")) }
-
-// existing returns a Pod that the server and the caches have.
-func (b *bench) existing(finalizers ...string) *corev1.Pod {
-	p := pod("a")
-	p.UID, p.Finalizers = "old", finalizers
-	require.NoError(b, b.server.Create(b.Context(), p))
-	b.catchUp()
-	return p
-}
-
-var relabel = client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"app":"other"}}}`))
 
 func TestEveryWriteIsPendingUntilTheCacheShowsIt(t *testing.T) {
-	owner := client.FieldOwner("test")
 	for name, write := range map[string]func(context.Context, *bench, *corev1.Pod) error{
 		"Create": func(ctx context.Context, b *bench, _ *corev1.Pod) error { return b.Create(ctx, pod("")) },
-		"Update": func(ctx context.Context, b *bench, p *corev1.Pod) error { return b.Update(ctx, p) },
-		"Patch":  func(ctx context.Context, b *bench, p *corev1.Pod) error { return b.Patch(ctx, p, relabel) },
-		"Apply": func(ctx context.Context, b *bench, _ *corev1.Pod) error {
-			return b.Apply(ctx, corev1ac.Pod("a", "ns").WithLabels(map[string]string{"x": "y"}), owner)
+		"Update": func(ctx context.Context, b *bench, p *corev1.Pod) error {
+			p.Spec.NodeName = "x"
+			return b.Update(ctx, p)
 		},
+		"Patch":          func(ctx context.Context, b *bench, p *corev1.Pod) error { return b.Patch(ctx, p, relabel) },
 		"Delete":         func(ctx context.Context, b *bench, p *corev1.Pod) error { return b.Delete(ctx, p) },
 		"Delete by name": func(ctx context.Context, b *bench, _ *corev1.Pod) error { return b.Delete(ctx, pod("a")) },
-		"Status.Update":  func(ctx context.Context, b *bench, p *corev1.Pod) error { return b.Status().Update(ctx, p) },
-		"Status.Patch": func(ctx context.Context, b *bench, p *corev1.Pod) error {
-			return b.Status().Patch(ctx, p, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`)))
-		},
-		"Status.Apply": func(ctx context.Context, b *bench, _ *corev1.Pod) error {
-			return b.Status().Apply(ctx, corev1ac.Pod("a", "ns").WithStatus(corev1ac.PodStatus().WithPhase("Running")), owner)
-		},
-		"an eviction": func(ctx context.Context, b *bench, p *corev1.Pod) error {
-			return b.SubResource("eviction").Create(ctx, p, &policyv1.Eviction{})
+		"a delete that comes second": func(ctx context.Context, b *bench, p *corev1.Pod) error {
+			return errors.Join(b.server.Delete(ctx, p), client.IgnoreNotFound(b.Delete(ctx, p)))
 		},
 		"a patch whose reply is lost": func(ctx context.Context, b *bench, p *corev1.Pod) error {
 			b.failure, b.lands = io.ErrUnexpectedEOF, true
@@ -175,220 +61,477 @@ func TestEveryWriteIsPendingUntilTheCacheShowsIt(t *testing.T) {
 			return nil
 		},
 	} {
-		onBench(t, name, func(b *bench) {
+		onBoth(t, name, setup{}, func(b *bench) {
 			p := b.existing()
-			b.must(func(ctx context.Context) error { return errors.Join(write(ctx, b, p), b.listPods(ctx)) })
+			b.must(func(ctx context.Context) error { return write(ctx, b, p) })
 			assert.True(b, b.pending(b.listPods))
 
 			result, err := b.reconcileAs("other", b.listPods)
 			assert.NoError(b, err)
-			assert.Zero(b, result, "another request is not held up")
+			assert.Zero(b, result, "another request is not refused")
 			assert.NoError(b, b.listPods(b.Context()), "nor is a read outside a reconcile")
 
-			b.typed = b.snapshot()
+			b.catchUp(b.typed)
 			assert.False(b, b.pending(b.listPods))
-			asMetadata := func(ctx context.Context) error {
-				return b.List(ctx, &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}})
-			}
-			assert.True(b, b.pending(asMetadata), "each representation has its own cache")
+			assert.True(b, b.pending(b.listMetadata), "each representation has its own cache")
 			b.catchUp()
-			assert.False(b, b.pending(asMetadata))
+			assert.False(b, b.pending(b.listMetadata))
 		})
 	}
 }
 
-func TestOnlyAReadThatCoversAWriteWaits(t *testing.T) {
-	onBench(t, "create", func(b *bench) {
-		b.must(b.createPod)
-		list := func(opts ...client.ListOption) bool {
-			return b.pending(func(ctx context.Context) error { return b.List(ctx, &corev1.PodList{}, opts...) })
-		}
-		get := func(name string, into client.Object) bool {
-			return b.pending(func(ctx context.Context) error {
-				return b.Get(ctx, client.ObjectKey{Namespace: "ns", Name: name}, into)
-			})
-		}
-		assert.True(b, list(client.InNamespace("ns"), client.MatchingLabels{"app": "web"}))
-		assert.False(b, list(client.InNamespace("elsewhere")))
-		assert.False(b, list(client.MatchingLabels{"app": "other"}))
-		assert.True(b, get("a", &corev1.Pod{}))
-		assert.False(b, get("b", &corev1.Pod{}))
-		assert.False(b, get("a", &corev1.Secret{}))
+func TestAGetReadsTheWrite(t *testing.T) {
+	onBoth(t, "from the cache, if that is quick", setup{}, func(b *bench) {
+		b.flow(3*ms - 1)
+		require.NoError(b, b.createPod(b.Context()))
+		assert.Equal(b, 3*ms, timed(func() { assert.NoError(b, b.Get(b.Context(), keyA, &corev1.Pod{})) }))
+		assert.Zero(b, b.liveReads)
 	})
-	onBench(t, "a patch of the labels covers the old and the new", func(b *bench) {
+	onBoth(t, "or else from the server", setup{}, func(b *bench) {
+		var got corev1.Pod
+		require.NoError(b, b.createPod(b.Context()))
+		assert.Equal(b, 10*ms, timed(func() { assert.NoError(b, b.Get(b.Context(), keyA, &got)) }))
+		assert.Equal(b, podType, got.TypeMeta, "as from the cache")
+		assert.Equal(b, "101", got.ResourceVersion)
+	})
+	onBoth(t, "and never goes back from there", setup{}, func(b *bench) {
+		p := pod("a")
+		require.NoError(b, errors.Join(b.Create(b.Context(), p), b.server.Patch(b.Context(), p, relabel), b.Get(b.Context(), keyA, p)))
+		b.deliver(1)
+		require.NoError(b, b.Get(b.Context(), keyA, p))
+		assert.Equal(b, "other", p.Labels["app"])
+	})
+	onBoth(t, "so two patches add two finalizers", setup{}, func(b *bench) {
+		b.existing()
+		for _, name := range []string{"a", "b"} {
+			p := pod("a")
+			_, err := controllerutil.CreateOrPatch(b.Context(), b, p, func() error { controllerutil.AddFinalizer(p, name); return nil })
+			require.NoError(b, err)
+		}
+		assert.Equal(b, []string{"a", "b"}, b.server.pods[keyA].Finalizers)
+	})
+	onBoth(t, "and what was deleted can be created again", setup{}, func(b *bench) {
+		require.NoError(b, b.Delete(b.Context(), b.existing()))
+		done, err := controllerutil.CreateOrUpdate(b.Context(), b, pod("a"), nil)
+		require.NoError(b, err)
+		assert.Equal(b, controllerutil.OperationResultCreated, done)
+	})
+	onBoth(t, "but without leave to get, it waits as a list does", setup{}, func(b *bench) {
+		b.liveError = errForbidden
+		get := func(ctx context.Context) error { return b.Get(ctx, keyA, &corev1.Pod{}) }
+		b.must(b.createPod)
+		assert.Equal(b, 2*time.Second, timed(func() { assert.True(b, b.pending(get)) }))
+		b.catchUp()
+		b.must(get)
+	})
+	transform := func(o *ctrl.Options) {
+		o.Cache.DefaultTransform = func(obj any) (any, error) { obj.(client.Object).SetGenerateName(""); return obj, nil }
+	}
+	onBench(t, "as the cache would hold it", setup{selector: onlyWeb, configure: transform}, func(b *bench) {
+		p := pod("a")
+		require.NoError(b, errors.Join(b.Create(b.Context(), p), b.Get(b.Context(), keyA, p)))
+		assert.Empty(b, p.GenerateName)
+		b.catchUp()
+		require.NoError(b, b.Patch(b.Context(), p, relabel))
+		assert.True(b, apierrors.IsNotFound(b.Get(b.Context(), keyA, p)))
+	})
+}
+
+func TestHowLongAListWaits(t *testing.T) {
+	onBoth(t, "for the cache, whoever wrote", setup{}, func(b *bench) {
+		b.flow(200 * ms)
+		b.must(func(context.Context) error { return b.createPod(context.TODO()) })
+		names, took := b.names(b.Context())
+		assert.Equal(b, []string{"a"}, names)
+		assert.InDelta(b, 212*ms, took, float64(13*ms))
+		assert.Zero(b, b.liveReads)
+	})
+	onBoth(t, "2s under Reconciler, and then it fails", setup{}, func(b *bench) {
+		b.must(b.createPod)
+		assert.Equal(b, 2*time.Second, timed(func() { assert.True(b, b.pending(b.listPods)) }))
+		assert.Zero(b, timed(func() { assert.True(b, b.pending(b.listPods)) }))
+	})
+	onBench(t, "30s without Reconciler, and then it fails and is empty", setup{}, func(b *bench) {
+		b.existing()
+		ctx, list := b.plainReconcile(), &corev1.PodList{}
+		require.NoError(b, b.Create(b.Context(), pod("b")))
+		assert.Equal(b, 30*time.Second, timed(func() { assert.True(b, isPending(b.List(ctx, list))) }))
+		assert.Empty(b, list.Items)
+	})
+	onBench(t, "2s if the cache may be filtering the object out", setup{bare: true}, func(b *bench) {
+		ctx := b.plainReconcile()
+		require.NoError(b, b.createPod(ctx))
+		_, took := b.names(ctx)
+		assert.Equal(b, 2*time.Second, took)
+	})
+	onBoth(t, "2s outside a reconcile, and not at all after that", setup{}, func(b *bench) {
+		for i, want := range []time.Duration{2 * time.Second, 0, 0} {
+			require.NoError(b, b.Create(b.Context(), pod(strconv.Itoa(i))))
+			names, took := b.names(b.Context())
+			assert.Empty(b, names)
+			assert.Equal(b, want, took)
+		}
+	})
+	onBoth(t, "2s once the reconcile has returned", setup{}, func(b *bench) {
+		var kept context.Context
+		b.must(func(ctx context.Context) error { kept = ctx; return b.createPod(ctx) })
+		_, took := b.names(kept)
+		assert.Equal(b, 2*time.Second, took)
+	})
+	onBench(t, "no longer than its context lasts", setup{}, func(b *bench) {
+		ctx, cancel := context.WithTimeout(b.plainReconcile(), time.Second)
+		defer cancel()
+		require.NoError(b, b.createPod(ctx))
+		assert.Equal(b, time.Second, timed(func() { assert.True(b, isPending(b.listPods(ctx))) }))
+	})
+	onBoth(t, "not for writes that come after it began", setup{}, func(b *bench) {
+		p := b.existing()
+		b.flow(500 * ms)
+		var writers sync.WaitGroup
+		defer writers.Wait()
+		writers.Go(func() {
+			for i := range 100 {
+				p.Spec.NodeName = strconv.Itoa(i)
+				assert.NoError(b, errors.Join(b.Update(b.Context(), p), b.Create(b.Context(), pod(""))))
+				time.Sleep(50 * ms)
+			}
+		})
+		time.Sleep(3*time.Second + ms)
+		names, took := b.names(b.Context())
+		assert.GreaterOrEqual(b, len(names), 62)
+		assert.Less(b, took, 550*ms)
+	})
+}
+
+func TestAnAsyncNeverGetsAPendingError(t *testing.T) {
+	run := func(ctx context.Context, b *bench) error {
+		ended := make(chan wait.Owner)
+		a := wait.Async[int]{Notify: func(o wait.Owner) { ended <- o }}
+		list := func(ctx context.Context) (int, error) { return 0, errors.Join(b.createPod(ctx), b.listPods(ctx)) }
+		_, _, _ = a.Ensure(ctx, wait.Owner{}, "", list)
+		assert.Equal(b, 2*time.Second, timed(func() { <-ended }))
+		_, _, err := a.Ensure(ctx, wait.Owner{}, "", list)
+		return err
+	}
+	onBoth(t, "under Reconciler", setup{}, func(b *bench) { b.must(func(ctx context.Context) error { return run(ctx, b) }) })
+	onBoth(t, "without it", setup{}, func(b *bench) { assert.NoError(b, run(b.plainReconcile(), b)) })
+}
+
+func TestOnlyAReadThatCoversAWriteWaits(t *testing.T) {
+	onBoth(t, "by namespace, name and labels", setup{}, func(b *bench) {
+		b.must(b.createPod)
+		assert.True(b, b.pending(b.lister(client.InNamespace("ns"), client.MatchingLabels{"app": "web"})))
+		assert.True(b, b.pending(b.lister(client.HasLabels{"app"})))
+		assert.False(b, b.pending(b.lister(client.InNamespace("elsewhere"))))
+		assert.False(b, b.pending(b.lister(client.MatchingLabels{"app": "other"})))
+		b.liveReads = 0
+		assert.True(b, apierrors.IsNotFound(b.Get(b.Context(), client.ObjectKey{Namespace: "ns", Name: "b"}, &corev1.Pod{})))
+		assert.Zero(b, b.liveReads)
+	})
+	onBoth(t, "by the old labels and the new", setup{}, func(b *bench) {
 		p := b.existing()
 		b.must(func(ctx context.Context) error { return b.Patch(ctx, p, relabel) })
 		for app, want := range map[string]bool{"web": true, "other": true, "third": false} {
-			assert.Equal(b, want, b.pending(func(ctx context.Context) error {
-				return b.List(ctx, &corev1.PodList{}, client.MatchingLabels{"app": app})
-			}), app)
+			assert.Equal(b, want, b.pending(b.lister(client.MatchingLabels{"app": app})), app)
 		}
+	})
+	move := func(b *bench) {
+		p := b.existing()
+		p.Spec.NodeName = "new"
+		b.must(func(ctx context.Context) error { return b.Update(ctx, p) })
+	}
+	onBench(t, "by the old index values and the new", setup{}, func(b *bench) {
+		move(b)
+		for node, want := range map[string]bool{"": true, "new": true, "third": false} {
+			assert.Equal(b, want, b.pending(b.lister(client.MatchingFields{"node": node})), node)
+		}
+	})
+	onBench(t, "by request, if the index is unknown", setup{bare: true}, func(b *bench) {
+		move(b)
+		_, took := b.names(b.Context(), client.MatchingFields{"node": "new"})
+		assert.Zero(b, took)
+		assert.True(b, b.pending(b.lister(client.MatchingFields{"node": "third"})))
 	})
 }
 
 func TestWhatIsNotRecorded(t *testing.T) {
-	onBench(t, "dry runs and rejected writes", func(b *bench) {
+	onBoth(t, "dry runs and rejected writes", setup{}, func(b *bench) {
 		p := b.existing()
 		b.must(func(ctx context.Context) error {
 			assert.True(b, apierrors.IsAlreadyExists(b.createPod(ctx)))
-			assert.ErrorIs(b, b.DeleteAllOf(ctx, p), wait.ErrInvalid)
 			return errors.Join(b.Create(ctx, pod("b"), client.DryRunAll), b.Delete(ctx, p, client.DryRunAll), b.DeleteAllOf(ctx, p, client.DryRunAll))
 		})
 		assert.False(b, b.pending(b.listPods))
 		assert.Zero(b, b.liveReads)
 	})
-	onBench(t, "calls after the reconcile has returned", func(b *bench) {
-		var kept context.Context
-		b.must(func(ctx context.Context) error { kept = ctx; return b.createPod(ctx) })
-		require.NoError(b, errors.Join(b.listPods(kept), b.DeleteAllOf(kept, pod(""), client.InNamespace("ns")), b.Create(kept, pod("b"))))
+	onBench(t, "an object that the cache does not select", setup{selector: labels.Set{"app": "other"}}, func(b *bench) {
+		b.must(b.createPod)
+		assert.Zero(b, timed(func() {
+			b.must(b.lister(client.InNamespace("ns")))
+			b.must(b.lister(client.MatchingFields{"node": ""}))
+		}))
+	})
+	uncached := func(o *ctrl.Options) {
+		o.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&corev1.Pod{}}}
+	}
+	onBoth(t, "a kind that is not cached costs no extra call", setup{configure: uncached}, func(b *bench) {
+		p := pod("a")
+		b.must(func(ctx context.Context) error {
+			return errors.Join(b.Create(ctx, p), b.Get(ctx, keyA, p), b.Delete(ctx, p), client.IgnoreNotFound(b.Get(ctx, keyA, p)), b.listPods(ctx))
+		})
+		time.Sleep(2 * time.Hour)
+		assert.Equal(b, 3, b.calls)
+		assert.Zero(b, b.liveReads)
+	})
+}
+
+func TestNoWriteHoldsAReadUpForEver(t *testing.T) {
+	onBoth(t, "a delete by a dry-run client", setup{configure: func(o *ctrl.Options) { o.Client.DryRun = ptr.To(true) }}, func(b *bench) {
+		p := b.existing()
+		b.must(func(ctx context.Context) error { return errors.Join(b.Delete(ctx, p), b.listPods(ctx)) })
+	})
+	onBoth(t, "a write that a restore of etcd undoes", setup{}, func(b *bench) {
+		p := b.existing()
+		backup := p.DeepCopy()
+		b.must(func(ctx context.Context) error { return b.Patch(ctx, p, relabel) })
+		b.server.pods[keyA], b.server.version = backup, 101
+		assert.Equal(b, 250*ms, timed(func() { b.must(b.listPods) }))
+	})
+	dropUID := func(o *ctrl.Options) {
+		o.Cache.DefaultTransform = func(obj any) (any, error) { obj.(client.Object).SetUID(""); return obj, nil }
+	}
+	onBoth(t, "a Transform that drops the UID", setup{configure: dropUID}, func(b *bench) {
+		b.flow(ms)
+		p := pod("a")
+		b.must(func(ctx context.Context) error { return errors.Join(b.Create(ctx, p), b.listPods(ctx)) })
+		b.must(func(ctx context.Context) error {
+			return errors.Join(b.Delete(ctx, p), b.server.Create(ctx, pod("a")), b.listPods(ctx))
+		})
+	})
+	onBoth(t, "an object that is deleted before the cache lists anew", setup{}, func(b *bench) {
+		b.must(b.createPod)
+		require.NoError(b, b.server.Delete(b.Context(), pod("a")))
+		assert.Equal(b, 250*ms, timed(func() { b.must(b.listPods) }))
+	})
+	onBoth(t, "a patch that takes the object out of the cache", setup{selector: onlyWeb}, func(b *bench) {
+		p := b.existing()
+		b.must(func(ctx context.Context) error { return errors.Join(b.listPods(ctx), b.Patch(ctx, p, relabel)) })
+		b.catchUp()
+		assert.Zero(b, timed(func() { b.must(b.listPods) }))
+	})
+
+	hidden := setup{bare: true, selector: labels.Set{"app": "other"}}
+	for name, lifetime := range map[string]time.Duration{"a": 5 * time.Minute, "": time.Hour} {
+		onBench(t, fmt.Sprint("an object that the cache filters out, for ", lifetime), hidden, func(b *bench) {
+			b.must(func(ctx context.Context) error { return errors.Join(b.listPods(ctx), b.Create(ctx, pod(name))) })
+			time.Sleep(lifetime - ms)
+			assert.True(b, b.pending(b.listPods))
+			time.Sleep(2 * ms)
+			assert.False(b, b.pending(b.listPods))
+		})
+	}
+	onBench(t, "or until it shows a later version of another", hidden, func(b *bench) {
+		b.must(b.createPod)
+		other := pod("b")
+		other.Labels["app"] = "other"
+		require.NoError(b, b.server.Create(b.Context(), other))
+		b.catchUp()
+		b.must(b.lister(client.MatchingLabels(onlyWeb)))
+	})
+	onBench(t, "a stalled watch, for an hour", setup{}, func(b *bench) {
+		b.must(b.createPod)
+		time.Sleep(time.Hour - ms)
+		assert.True(b, b.pending(b.listPods))
+		time.Sleep(2 * ms)
 		assert.False(b, b.pending(b.listPods))
 	})
 }
 
+func TestAWriteWhoseOutcomeIsUnknown(t *testing.T) {
+	fail100 := func(ctx context.Context, b *bench) {
+		for i := range 100 {
+			b.failure = errUnavailable
+			require.Error(b, b.Create(ctx, pod(strconv.Itoa(i))))
+		}
+	}
+	onBoth(t, "fails a read within 3s under Reconciler", setup{}, func(b *bench) {
+		b.must(func(ctx context.Context) error { fail100(ctx, b); return nil })
+		b.liveError = errHang
+		assert.Equal(b, 3*time.Second, timed(func() { assert.True(b, b.pending(b.listPods)) }))
+		b.liveError = nil
+		time.Sleep(5 * time.Second)
+		b.must(b.listPods)
+	})
+	for _, liveError := range []error{errHang, errUnavailable} {
+		onBench(t, "and without it: "+liveError.Error(), setup{}, func(b *bench) {
+			ctx := b.plainReconcile()
+			fail100(ctx, b)
+			b.liveError = liveError
+			assert.Equal(b, 3*time.Second, timed(func() { assert.True(b, isPending(b.listPods(ctx))) }))
+			assert.NoError(b, b.lister(client.MatchingLabels{"app": "other"})(ctx))
+		})
+	}
+	onBoth(t, "is ignored after a 403", setup{}, func(b *bench) {
+		b.liveError = errForbidden
+		assert.Zero(b, timed(func() { b.must(func(ctx context.Context) error { fail100(ctx, b); return b.listPods(ctx) }) }))
+	})
+	onBoth(t, "is settled by a later write", setup{}, func(b *bench) {
+		b.failure, b.liveError = errUnavailable, errHang
+		b.flow(0)
+		b.must(func(ctx context.Context) error {
+			_ = b.createPod(ctx)
+			return errors.Join(b.createPod(ctx), b.listPods(ctx))
+		})
+	})
+}
+
 func TestAFailedCreateKeepsItsName(t *testing.T) {
-	onBench(t, "after any error", func(b *bench) {
+	lose := func(b *bench, p *corev1.Pod) {
+		b.failure, b.lands = io.ErrUnexpectedEOF, true
+		require.Error(b, b.Create(b.Context(), p))
+		require.Empty(b, p.Name)
+	}
+	// again loses the reply to a create, makes it again, and reports whether that
+	// gave the same object.
+	again := func(b *bench, between func()) bool {
+		lose(b, pod(""))
+		between()
+		p := pod("")
+		require.NoError(b, b.Create(b.Context(), p))
+		assert.Equal(b, b.server.pods[client.ObjectKeyFromObject(p)].UID, p.UID)
+		return p.Name == b.sent[0]
+	}
+	onBoth(t, "after any error", setup{}, func(b *bench) {
 		child := pod("")
 		child.GenerateName = strings.Repeat("x", 70)
-		create := func(ctx context.Context) error { return b.Create(ctx, child) }
 		for _, b.failure = range []error{apierrors.NewBadRequest("no"), apierrors.NewInternalError(errBoom)} {
-			_, err := b.reconcile(create)
-			require.Error(b, err)
+			require.Error(b, b.Create(b.Context(), child))
 		}
-		b.must(create)
-		b.must(func(ctx context.Context) error { return b.Create(ctx, pod("")) })
+		require.NoError(b, errors.Join(b.Create(b.Context(), child), b.Create(b.Context(), pod(""))))
 		assert.Len(b, child.Name, 63)
 		assert.Equal(b, []string{child.Name, child.Name, child.Name}, b.sent[:3])
 		assert.Regexp(b, `^web-\w{5}$`, b.sent[3])
 	})
-	onBench(t, "and waits if it has landed", func(b *bench) {
-		create := func(ctx context.Context) error { return b.Create(ctx, pod("")) }
-		b.failure, b.lands = io.ErrUnexpectedEOF, true
-		_, _ = b.reconcile(create)
-		assert.True(b, b.pending(create))
-		assert.True(b, b.pending(b.listPods))
-		b.catchUp()
-		b.must(create)
-		assert.Equal(b, b.sent[0], b.sent[1])
-		assert.NotEqual(b, b.sent[0], b.sent[2])
+	onBoth(t, "and succeeds if it has landed", setup{}, func(b *bench) {
+		assert.True(b, again(b, func() { time.Sleep(20*time.Minute - ms) }))
+		assert.Len(b, b.server.pods, 1)
 	})
-	onBench(t, "until a read shows it", func(b *bench) {
-		b.failure, b.lands = io.ErrUnexpectedEOF, true
-		_, _ = b.reconcile(func(ctx context.Context) error { return b.Create(ctx, pod("")) })
+	onBoth(t, "even without leave to get", setup{}, func(b *bench) {
+		b.liveError = errForbidden
+		b.must(b.listPods)
+		lose(b, pod(""))
+		assert.True(b, apierrors.IsAlreadyExists(b.Create(b.Context(), pod(""))))
 		b.catchUp()
-		b.must(func(ctx context.Context) error { return errors.Join(b.listPods(ctx), b.Create(ctx, pod(""))) })
+		assert.NoError(b, b.Create(b.Context(), pod("")))
+		assert.Len(b, b.server.pods, 1)
+	})
+	onBoth(t, "only for an identical object", setup{}, func(b *bench) {
+		replica := pod("")
+		replica.Labels["role"] = "replica"
+		assert.True(b, again(b, func() { require.NoError(b, b.Create(b.Context(), replica)) }))
+		assert.Equal(b, "replica", replica.Labels["role"])
+		assert.Len(b, b.server.pods, 2)
+	})
+	onBoth(t, "for 20 minutes", setup{}, func(b *bench) {
+		assert.False(b, again(b, func() { time.Sleep(20*time.Minute + ms) }))
+	})
+	onBoth(t, "until a read returns it", setup{}, func(b *bench) {
+		assert.False(b, again(b, func() { b.catchUp(); b.must(b.listPods) }))
+	})
+	onBoth(t, "unless it is terminating", setup{}, func(b *bench) {
+		assert.False(b, again(b, func() {
+			p := b.server.pods[client.ObjectKey{Namespace: "ns", Name: b.sent[0]}].DeepCopy()
+			p.Finalizers = []string{finalizer}
+			require.NoError(b, errors.Join(b.server.Update(b.Context(), p), b.server.Delete(b.Context(), p)))
+		}))
+	})
+	onBoth(t, "also when client-go has repeated the call", setup{}, func(b *bench) {
+		b.failure, b.lands = apierrors.NewAlreadyExists(pods, ""), true
+		require.NoError(b, b.Create(b.Context(), pod("")))
+		assert.Len(b, b.server.pods, 1)
 	})
 }
 
 func TestADeleteIsShown(t *testing.T) {
 	replace := func(b *bench) {
 		p := pod("a")
-		p.UID = "new"
 		require.NoError(b, b.server.Create(b.Context(), p))
 		b.catchUp()
-		require.NoError(b, b.server.Update(b.Context(), p)) // so that asking the server does not settle it
+		require.NoError(b, b.server.Patch(b.Context(), p, relabel)) // so that asking the server does not settle it
 	}
-	onBench(t, "by a deletion timestamp", func(b *bench) {
+	onBoth(t, "by a deletion timestamp", setup{}, func(b *bench) {
 		p := b.existing(finalizer)
 		b.must(func(ctx context.Context) error { return b.Delete(ctx, p) })
 		b.catchUp()
 		assert.False(b, b.pending(b.listPods))
 	})
-	onBench(t, "by a successor", func(b *bench) {
+	onBoth(t, "by a successor", setup{}, func(b *bench) {
 		p := b.existing()
 		b.must(func(ctx context.Context) error { return b.Delete(ctx, p) })
 		replace(b)
 		assert.False(b, b.pending(b.listPods))
 	})
-	onBench(t, "but not without a UID", func(b *bench) {
+	onBoth(t, "but not without a UID", setup{}, func(b *bench) {
 		b.existing()
 		b.must(func(ctx context.Context) error { return b.Delete(ctx, pod("a")) })
 		replace(b)
 		assert.True(b, b.pending(b.listPods))
 	})
-	onBench(t, "nor by a predecessor", func(b *bench) {
+	onBoth(t, "nor by a predecessor", setup{}, func(b *bench) {
 		old, p := b.existing(), pod("a")
 		b.must(func(ctx context.Context) error {
 			return errors.Join(b.Delete(ctx, old), b.Create(ctx, p), b.Delete(ctx, p))
 		})
 		assert.True(b, b.pending(b.listPods))
 	})
-	onBench(t, "and an object that the cache had not heard of does not reappear", func(b *bench) {
-		var between client.Reader
-		b.must(func(ctx context.Context) error {
-			err := b.createPod(ctx)
-			between = b.snapshot()
-			return errors.Join(err, b.Delete(ctx, pod("a")))
-		})
+	onBoth(t, "and an object that the cache had not heard of does not reappear", setup{}, func(b *bench) {
+		b.must(func(ctx context.Context) error { return errors.Join(b.createPod(ctx), b.Delete(ctx, pod("a"))) })
 		assert.False(b, b.pending(b.listPods))
-		b.typed = between
+		time.Sleep(time.Minute)
+		b.deliver(1)
 		assert.True(b, b.pending(b.listPods))
 		b.catchUp()
 		assert.False(b, b.pending(b.listPods))
 	})
 }
 
-func TestThePaceOfWaiting(t *testing.T) {
-	onBench(t, "half the age, then an error", func(b *bench) {
+func TestWrappingTwiceDoesNoHarm(t *testing.T) {
+	onBoth(t, "around a field owner", setup{}, func(b *bench) {
+		b.Client = ctrlwait.Client(client.WithFieldOwner(b.Client, "test"), b.server)
 		b.must(b.createPod)
-		start := time.Now()
-		for _, c := range [][2]time.Duration{{0, 20 * ms}, {time.Second, 500 * ms}, {time.Second + ms, 500*ms + ms/2}, {29 * time.Second, 5 * time.Second}} {
-			time.Sleep(c[0] - time.Since(start))
-			result, err := b.reconcile(b.listPods)
-			require.NoError(b, err)
-			assert.Equal(b, ctrl.Result{RequeueAfter: c[1]}, result)
-		}
-		assert.Equal(b, 3, b.liveReads, "the server is asked with backoff")
-
-		time.Sleep(time.Second)
-		_, err := b.reconcile(b.listPods)
-		assert.EqualError(b, err, "the cache does not show the write to Pod ns/a after 30s: its watch may be stalled, or the cache may filter the object out")
-	})
-	onBench(t, "the queue's backoff never outlasts the record", func(b *bench) {
-		b.must(b.createPod)
-		for start, backoff := time.Now(), 5*ms; time.Since(start) < 3*time.Hour; {
-			result, err := b.reconcile(b.listPods)
-			require.True(b, err != nil || result.RequeueAfter > 0, "the record is lost after %v", time.Since(start))
-			if backoff *= 2; err == nil {
-				backoff = 5 * ms
-			}
-			time.Sleep(max(backoff, result.RequeueAfter))
-		}
-	})
-	onBench(t, "an idle record is dropped", func(b *bench) {
-		b.must(b.createPod)
-		time.Sleep(14 * time.Minute)
-		assert.True(b, b.pending(b.listPods))
-		time.Sleep(15 * time.Minute)
-		_, _ = b.reconcileAs("other", b.listPods)
-		assert.False(b, b.pending(b.listPods))
-	})
-	onBench(t, "after a failure, by the queue's backoff", func(b *bench) {
-		_, err := b.reconcile(func(ctx context.Context) error { return errors.Join(b.createPod(ctx), errBoom) })
-		require.ErrorIs(b, err, errBoom)
-		for range 8 {
-			result, err := b.reconcile(b.listPods)
-			require.NoError(b, err)
-			assert.Equal(b, ctrl.Result{Requeue: true}, result) //nolint:staticcheck // as Reconciler says
-		}
-		result, err := b.reconcile(b.listPods)
-		require.NoError(b, err)
-		assert.Equal(b, ctrl.Result{RequeueAfter: 20 * ms}, result, "but not for ever, since each wait doubles it")
+		assert.Equal(b, 2*time.Second, timed(func() { assert.True(b, b.pending(b.listPods)) }))
+		b.catchUp()
+		b.must(b.listPods)
 	})
 }
 
-func TestAPendingErrorHidesNoOther(t *testing.T) {
-	young, old := &ctrlwait.PendingError{After: time.Second}, &ctrlwait.PendingError{Age: 1, After: 2 * time.Second}
-	for err, after := range map[*error]time.Duration{
-		new(fmt.Errorf("listing: %w", young)):                        time.Second,
-		new(errors.Join(young, old)):                                 2 * time.Second,
-		new(error(utilerrors.NewAggregate([]error{young}))):          time.Second,
-		new(errors.Join(young, errBoom)):                             0,
-		new(error(utilerrors.NewAggregate([]error{young, errBoom}))): 0,
-	} {
-		result, got := newBench(t).reconcile(func(context.Context) error { return *err })
-		assert.Equal(t, after, result.RequeueAfter, *err)
-		assert.Equal(t, after == 0, got != nil, *err)
-	}
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestWritesThatTheCacheShowsHoldNoMemory(t *testing.T) {
+	onBoth(t, "50,000 creates", setup{}, func(b *bench) {
+		b.must(b.listPods)
+		b.flow(0)
+		// The server and the caches end as they began, so what is left is the client's.
+		before := liveHeap()
+		for i := range 50_000 {
+			p := pod(strconv.Itoa(i))
+			require.NoError(b, b.Create(b.Context(), p))
+			synctest.Wait()
+			if i == 49_999 {
+				require.NoError(b, b.Get(b.Context(), client.ObjectKeyFromObject(p), p))
+			}
+			require.NoError(b, b.server.Delete(b.Context(), p))
+		}
+		time.Sleep(5 * time.Second)
+		held := liveHeap() - before
+		b.Logf("%d kB held", held>>10)
+		assert.Less(b, held, int64(5<<20))
+	})
 }
 
 func TestItWorksWithTheFakeClient(t *testing.T) {

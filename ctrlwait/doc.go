@@ -1,25 +1,28 @@
-// Package ctrlwait connects package wait to controller-runtime, and gives a
-// reconciler a client that never acts on a cache that lacks its own writes.
+// Package ctrlwait connects package wait to Kubernetes and controller-runtime.
 //
-// Wrap the client in [Client] and the reconciler in [Reconciler]. The client
-// records what the cache must show after each write. While it does not, a later
-// reconcile's Get or List returns a [*PendingError]. Return that like any read
-// error, and the request is requeued. No worker blocks, and no other request is
-// held up.
+// A controller reads from a cache that lags behind its own writes, so it can
+// create a child twice or undo a change. Call [NewManager] in place of
+// controller-runtime's, and the manager's client reads its own writes: a Get
+// goes to the server if it must, and a List waits for the cache. [Client] has
+// the exact rules. Wrap a reconciler in [Reconciler] as well if its workers must
+// stay free while a watch is stalled.
 //
 // For slow things outside the cluster, run the wait under a [wait.Async], and
 // have [Source] queue the owner when it ends.
 //
+// To wait for an object in a test, a tool or an Async, use [ForObject],
+// [ForCondition] or [ForDeletion].
+//
 // # Limits
 //
-// Records are kept in memory, for each Reconciler and request. They do not
-// cover what another request, controller or process has written, and a
-// Reconciler must write to one cluster only.
+// Records of writes are kept in memory, by the client that made them. They do
+// not cover what another client or process has written. Two reconciles that run
+// at the same time can still both read before either writes.
 //
 // Other writers' status conditions survive only if you write with
 // Status().Update, or patch with [client.MergeFromWithOptimisticLock]. Any other
 // patch replaces the whole list with one made from what you read.
 //
 // Do not combine this package with controller-runtime's own
-// EnableReadYourWritesConsistency, which makes the reads here block.
+// EnableReadYourWritesConsistency, under which a read can block without limit.
 package ctrlwait

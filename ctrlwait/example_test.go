@@ -8,9 +8,10 @@ import (
 	"net"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientsetfake "k8s.io/client-go/kubernetes/fake"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -22,14 +23,14 @@ import (
 	"github.com/wait/wait/ctrlwait"
 )
 
-// Each Service gets one ConfigMap with a generated name, however stale the cache.
+// Each Service gets one ConfigMap with a generated name, although the cache lags.
 func Example() {
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	mgr, err := ctrlwait.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{}) // was ctrl.NewManager
 	if err != nil {
 		log.Fatal(err)
 	}
-	c := ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
-	r := ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	c := mgr.GetClient()
+	r := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 		var service corev1.Service
 		if err := c.Get(ctx, req.NamespacedName, &service); err != nil || service.DeletionTimestamp != nil {
 			return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -37,15 +38,17 @@ func Example() {
 		var children corev1.ConfigMapList
 		labels := client.MatchingLabels{"example.com/service": string(service.UID)}
 		if err := c.List(ctx, &children, client.InNamespace(req.Namespace), labels); err != nil || len(children.Items) > 0 {
-			return ctrl.Result{}, err // a *PendingError is returned like any other
+			return ctrl.Result{}, err
 		}
 		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, GenerateName: req.Name + "-", Labels: labels}}
 		if err := ctrl.SetControllerReference(&service, child, c.Scheme()); err != nil {
 			return ctrl.Result{}, err
 		}
 		return ctrl.Result{}, c.Create(ctx, child)
-	}))
-	if err := ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}).Owns(&corev1.ConfigMap{}).Complete(r); err != nil {
+	})
+	// Reconciler is optional. It frees the worker if a watch stalls.
+	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}).Owns(&corev1.ConfigMap{}).Complete(ctrlwait.Reconciler(r))
+	if err != nil {
 		log.Fatal(err)
 	}
 	if err := mgr.Start(ctrl.SetupSignalHandler()); err != nil {
@@ -54,7 +57,7 @@ func Example() {
 }
 
 // The fake client can stand for both the cache and the server. Here a second one
-// stands for a cache that has yet to hear of anything.
+// stands for a cache whose watch has stalled.
 func ExamplePendingError() {
 	server, cache := fake.NewClientBuilder().Build(), fake.NewClientBuilder().Build()
 	c := ctrlwait.Client(interceptor.NewClient(cache, interceptor.Funcs{
@@ -63,13 +66,14 @@ func ExamplePendingError() {
 		},
 	}), server)
 	r := ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "settings"}}
-		err := c.Get(ctx, client.ObjectKeyFromObject(child), child)
-		if pending, ok := errors.AsType[*ctrlwait.PendingError](err); ok {
+		var children corev1.ConfigMapList
+		err := c.List(ctx, &children)
+		var pending *ctrlwait.PendingError
+		if errors.As(err, &pending) {
 			fmt.Println("waiting for", pending.Kind.Kind, pending.Key)
-		} else if apierrors.IsNotFound(err) {
+		} else if err == nil && len(children.Items) == 0 {
 			fmt.Println("creating")
-			err = c.Create(ctx, child)
+			err = c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "settings"}})
 		}
 		return ctrl.Result{}, err
 	}))
@@ -85,8 +89,70 @@ func ExamplePendingError() {
 	// requeued: true <nil>
 }
 
+func ExampleForObject() {
+	ctx := context.Background()
+	clientset := clientsetfake.NewClientset(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Status: corev1.PodStatus{PodIP: "10.0.0.7"},
+	})
+
+	get := func(ctx context.Context) (*corev1.Pod, error) {
+		return clientset.CoreV1().Pods("default").Get(ctx, "web", metav1.GetOptions{})
+	}
+	pod, err := ctrlwait.ForObject(ctx, wait.Policy{Timeout: time.Minute}, get, func(pod *corev1.Pod) (bool, error) {
+		return pod.Status.PodIP != "", nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(pod.Status.PodIP)
+	// Output: 10.0.0.7
+}
+
+func ExampleForCondition() {
+	ctx := context.Background()
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "backup"}}
+	job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: corev1.ConditionTrue, Reason: "BackoffLimitExceeded"}}
+	c := fake.NewClientBuilder().WithObjects(job).Build()
+
+	job, err := ctrlwait.ForCondition(ctx, wait.Policy{Timeout: time.Hour}, ctrlwait.Getter(c, job), "Complete", "Failed")
+
+	var failure *wait.Error
+	if errors.As(err, &failure) {
+		fmt.Println(job.Name, failure.Note)
+	}
+	// Output: backup Failed=True (BackoffLimitExceeded)
+}
+
+func ExampleForDeletion() {
+	ctx := context.Background()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}
+	c := fake.NewClientBuilder().WithObjects(pod).Build()
+	if err := c.Delete(ctx, pod); err != nil {
+		log.Fatal(err)
+	}
+
+	err := ctrlwait.ForDeletion(ctx, wait.Policy{Timeout: time.Minute}, ctrlwait.Getter(c, pod), pod.UID)
+
+	fmt.Println(err)
+	// Output: <nil>
+}
+
+func ExampleGetter() {
+	name := metav1.ObjectMeta{Namespace: "default", Name: "settings"}
+	c := fake.NewClientBuilder().WithObjects(&corev1.ConfigMap{ObjectMeta: name, Data: map[string]string{"mode": "fast"}}).Build()
+
+	get := ctrlwait.Getter(c, &corev1.ConfigMap{ObjectMeta: name})
+
+	settings, err := get(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(settings.Data["mode"])
+	// Output: fast
+}
+
 func ExampleSource() {
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	mgr, err := ctrlwait.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -94,10 +160,7 @@ func ExampleSource() {
 	r := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 		var service corev1.Service
 		if err := mgr.GetClient().Get(ctx, req.NamespacedName, &service); err != nil {
-			if apierrors.IsNotFound(err) {
-				lookups.Forget(wait.Owner{Key: req.String()})
-			}
-			return ctrl.Result{}, client.IgnoreNotFound(err)
+			return ctrl.Result{}, client.IgnoreNotFound(err) // the manager forgets a deleted owner
 		}
 		host := service.Spec.ExternalName
 		if host == "" {
@@ -125,15 +188,17 @@ func ExampleOwnerOf() {
 }
 
 func ExampleRateLimiter() {
-	options := controller.Options{RateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: time.Second, MaxInterval: 5 * time.Second})}
+	options := controller.Options{RateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 10 * time.Millisecond, MaxInterval: 50 * time.Millisecond})}
 	for range 4 {
-		fmt.Println(options.RateLimiter.When(ctrl.Request{}))
+		pause := options.RateLimiter.When(ctrl.Request{})
+		fmt.Println(pause)
+		time.Sleep(pause)
 	}
 	// Output:
-	// 1s
-	// 2s
-	// 4s
-	// 5s
+	// 10ms
+	// 20ms
+	// 40ms
+	// 50ms
 }
 
 func ExampleObserver() {

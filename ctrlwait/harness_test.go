@@ -2,6 +2,7 @@ package ctrlwait_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,7 +23,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -78,14 +81,14 @@ func (l *WidgetList) DeepCopyObject() runtime.Object {
 
 func newScheme() *runtime.Scheme {
 	s := runtime.NewScheme()
-	utilruntime.Must(corev1.AddToScheme(s))
+	utilruntime.Must(clientgoscheme.AddToScheme(s))
 	s.AddKnownTypes(widgetKind.GroupVersion(), &Widget{}, &WidgetList{})
 	metav1.AddToGroupVersion(s, widgetKind.GroupVersion())
 	return s
 }
 
 var env = &envtest.Environment{
-	UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+	UseExistingCluster: ptr.To(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
 	CRDs: []*apiextensionsv1.CustomResourceDefinition{{
 		ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
@@ -95,7 +98,7 @@ var env = &envtest.Environment{
 				Name: widgetKind.Version, Served: true, Storage: true,
 				Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
 				Schema: &apiextensionsv1.CustomResourceValidation{
-					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)},
 				},
 			}},
 		},
@@ -117,6 +120,8 @@ var startServer = sync.OnceValues(func() (client.WithWatch, error) {
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
+	// The tests that use the server mostly sleep, so more can run than there are cores.
+	utilruntime.Must(flag.Set("test.parallel", "6"))
 	m.Run()
 	if env.Config != nil {
 		_ = env.Stop()
@@ -126,9 +131,10 @@ func TestMain(m *testing.M) {
 // A cluster is one test's namespace, and the network between its controller and
 // the API server.
 type cluster struct {
-	*testing.T
-	admin     client.WithWatch
-	namespace string
+	testing.TB
+	newManager func(*rest.Config, ctrl.Options) (ctrl.Manager, error)
+	admin      client.WithWatch
+	namespace  string
 
 	mu      sync.Mutex
 	watched string        // the resource whose watches have the faults below
@@ -140,15 +146,16 @@ type cluster struct {
 	// onWrite, if not nil, handles the next write in place of send, which makes it.
 	onWrite func(send func() (*http.Response, error)) (*http.Response, error)
 	writes  map[string]int // that the server accepted, by method
+	onGet   []roundTripper // handle the next gets of a watched object
 	log     strings.Builder
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t testing.TB) *cluster {
 	admin, err := startServer()
 	require.NoError(t, err)
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	require.NoError(t, admin.Create(t.Context(), ns))
-	return &cluster{T: t, admin: admin, namespace: ns.Name, watched: "configmaps", writes: map[string]int{}}
+	return &cluster{TB: t, newManager: ctrl.NewManager, admin: admin, namespace: ns.Name, watched: "configmaps", writes: map[string]int{}}
 }
 
 func (c *cluster) with(f func()) {
@@ -185,6 +192,15 @@ func (c *cluster) inject(next http.RoundTripper) http.RoundTripper {
 		}
 		if query := req.URL.Query(); query.Get("watch") == "true" && strings.HasSuffix(req.URL.Path, "/"+c.watched) {
 			return c.watch(next, req, query.Get("sendInitialEvents") == "")
+		}
+		var fault roundTripper
+		c.with(func() {
+			if strings.Contains(req.URL.Path, "/"+c.watched+"/") && len(c.onGet) > 0 {
+				fault, c.onGet = c.onGet[0], c.onGet[1:]
+			}
+		})
+		if fault != nil {
+			return fault(req)
 		}
 		return next.RoundTrip(req)
 	})
@@ -266,21 +282,26 @@ func (c *cluster) watch(next http.RoundTripper, req *http.Request, resumed bool)
 	return resp, nil
 }
 
+// config returns a configuration whose calls have the cluster's faults.
+func (c *cluster) config() *rest.Config {
+	config := rest.CopyConfig(env.Config)
+	config.DisableCompression, config.QPS = true, -1
+	config.Wrap(c.inject)
+	return config
+}
+
 // start runs a manager, with the controllers of setUp, until the test ends.
 func (c *cluster) start(configure func(*ctrl.Options), setUp func(ctrl.Manager) error) (stop func()) {
-	config := rest.CopyConfig(env.Config)
-	config.DisableCompression = true
-	config.Wrap(c.inject)
 	options := ctrl.Options{
 		Scheme: newScheme(),
 		Cache:  cache.Options{DefaultNamespaces: map[string]cache.Config{c.namespace: {}}},
 		Logger: funcr.New(func(_, line string) { c.with(func() { c.log.WriteString(line + "\n") }) }, funcr.Options{}),
 	}
-	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
+	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", ptr.To(true)
 	if configure != nil {
 		configure(&options)
 	}
-	mgr, err := ctrl.NewManager(config, options)
+	mgr, err := c.newManager(c.config(), options)
 	require.NoError(c, err)
 	require.NoError(c, setUp(mgr))
 
@@ -289,6 +310,7 @@ func (c *cluster) start(configure func(*ctrl.Options), setUp func(ctrl.Manager) 
 	running.Go(func() { assert.NoError(c, mgr.Start(ctx)) })
 	stop = func() { cancel(); running.Wait() }
 	c.Cleanup(stop)
+	require.True(c, mgr.GetCache().WaitForCacheSync(ctx))
 	return stop
 }
 

@@ -1,150 +1,167 @@
 package ctrlwait
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"reflect"
-	"strconv"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
-
-	"github.com/wait/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// OwnerOf returns the Owner for obj. Its Key is the String of obj's request, so
-// once the object is gone, wait.Owner{Key: req.String()} forgets it.
-func OwnerOf(obj client.Object) wait.Owner {
-	return wait.Owner{Key: client.ObjectKeyFromObject(obj).String(), UID: string(obj.GetUID())}
-}
-
-// Source returns a source that queues an owner, as made by [OwnerOf], when its
-// result in a is ready, and stops a when the controller stops. Pass it to the
-// builder's WatchesRawSource.
+// NewManager is controller-runtime's NewManager, with a client that reads its
+// own writes. Reconcilers need no change.
 //
-// Source sets a.Notify, and keeps calling the function that was there, so call
-// it before a is first used. If a is nil, the controller fails to start with an
-// error that matches [wait.ErrInvalid].
-func Source[V any](a *wait.Async[V]) source.Source {
-	if a == nil {
-		return source.Func(func(context.Context, queue) error { return invalid("Source's a", "is nil") })
+// The client is a [Client] that also knows the options: which namespaces and
+// labels the cache holds, its Transform, which kinds are not cached, whether
+// writes are dry runs, and the functions given to GetFieldIndexer. So it does
+// not wait for a write that the cache cannot show. With a NewCache, or a
+// Client.Cache.Reader, it cannot know what the cache holds. A NewClient is kept,
+// and the client that it makes is wrapped.
+//
+// The manager also looks after each [wait.Async] that is given to [Source].
+func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
+	m := &cacheManager{
+		scheme:  cmp.Or(options.Cache.Scheme, options.Scheme, scheme.Scheme),
+		ledger:  new(ledger),
+		sources: &sourceSet{running: map[*asyncSource]bool{}},
 	}
-	s, previous := &asyncSource{stop: a.Stop}, a.Notify
-	a.Notify = func(o wait.Owner) {
-		if s.notify(o); previous != nil {
-			previous(o)
+	options.NewClient = m.wrapNewClient(options)
+	options.Cache.NewInformer = m.wrapNewInformer(options.Cache.NewInformer)
+	base := options.BaseContext
+	if base == nil {
+		base = context.Background
+	}
+	options.BaseContext = func() context.Context { return context.WithValue(base(), sourceSetKey{}, m.sources) }
+
+	var err error
+	if m.Manager, err = manager.New(config, options); err != nil {
+		return nil, err
+	}
+	if err := m.Add(sourceStopper{m}); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+type cacheManager struct {
+	manager.Manager
+	scheme  *runtime.Scheme // the cache's
+	ledger  *ledger
+	sources *sourceSet
+}
+
+func (m *cacheManager) wrapNewClient(options manager.Options) client.NewClientFunc {
+	newClient, cacheOptions := options.NewClient, &options.Cache
+	if newClient == nil {
+		newClient = client.New
+	}
+	if options.NewCache != nil || options.Client.Cache != nil && options.Client.Cache.Reader != nil {
+		cacheOptions = nil
+	}
+	return func(config *rest.Config, o client.Options) (client.Client, error) {
+		c, err := newClient(config, o)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return s
-}
-
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
-type asyncSource struct {
-	stop func()
-
-	mu    sync.Mutex
-	queue queue               // nil until the controller starts
-	early []reconcile.Request // from before that
-}
-
-func (s *asyncSource) notify(o wait.Owner) {
-	namespace, name, ok := strings.Cut(o.Key, "/")
-	if !ok {
-		namespace, name = "", o.Key
-	}
-	req := reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.queue == nil {
-		s.early = append(s.early, req)
-	} else {
-		s.queue.Add(req)
+		live, err := client.New(config, client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: o.Mapper})
+		if err != nil {
+			return nil, err
+		}
+		c = Client(c, live)
+		ours := find(c)
+		ours.ledger = m.ledger
+		ours.layout, err = newLayout(c, o, cacheOptions)
+		return c, err
 	}
 }
 
-func (s *asyncSource) Start(ctx context.Context, q queue) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, req := range s.early {
-		q.Add(req)
+type newInformerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
+
+// wrapNewInformer lets the manager follow the informers that the cache starts,
+// without starting any itself.
+func (m *cacheManager) wrapNewInformer(newInformer newInformerFunc) newInformerFunc {
+	if newInformer == nil {
+		newInformer = toolscache.NewSharedIndexInformer
 	}
-	s.queue, s.early = q, nil
-	context.AfterFunc(ctx, s.stop)
+	return func(lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		i := newInformer(lw, example, resync, indexers)
+		kind, err := apiutil.GVKForObject(example, m.scheme)
+		if err != nil {
+			return i
+		}
+		h := handler{viewOf(kind, example), m.ledger.book(kind), m.sources}
+		if _, err := i.AddEventHandlerWithResyncPeriod(h, 0); err == nil {
+			h.book.addInformer(h.view, &informer{i})
+		}
+		return i
+	}
+}
+
+// A handler passes on the events of one informer.
+type handler struct {
+	view    view
+	book    *book
+	sources *sourceSet
+}
+
+func (h handler) OnAdd(item any, _ bool) {
+	if obj, ok := item.(client.Object); ok {
+		h.book.observe(h.view, obj)
+	}
+}
+
+func (h handler) OnUpdate(old, item any) {
+	h.OnAdd(item, false)
+	// A cache that lists anew reports an object that was recreated as an update.
+	before, wasObject := old.(client.Object)
+	after, isObject := item.(client.Object)
+	if wasObject && isObject && before.GetUID() != after.GetUID() {
+		h.sources.forget(before)
+	}
+}
+
+func (h handler) OnDelete(item any) {
+	if last, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+		item = last.Obj
+	}
+	if obj, ok := item.(client.Object); ok {
+		h.book.observe(h.view, obj)
+		h.sources.forget(obj)
+	}
+}
+
+func (m *cacheManager) GetFieldIndexer() client.FieldIndexer { return fieldIndexer{m} }
+
+type fieldIndexer struct{ m *cacheManager }
+
+func (f fieldIndexer) IndexField(ctx context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
+	if err := f.m.Manager.GetFieldIndexer().IndexField(ctx, obj, field, extract); err != nil {
+		return err
+	}
+	if kind, err := apiutil.GVKForObject(obj, f.m.scheme); err == nil {
+		f.m.ledger.book(kind).addIndex(index{viewOf(kind, obj), field, extract})
+	}
 	return nil
 }
 
-// String names the source in the controller's log.
-func (*asyncSource) String() string { return "wait.Async" }
+// A sourceStopper makes the manager wait for the functions of its sources.
+type sourceStopper struct{ m *cacheManager }
 
-// RateLimiter returns a rate limiter, for a controller's options, that pauses
-// for p.Pause(n) after a request's nth failure in a row. A queue never gives up,
-// so only Name, Interval, MaxInterval, Factor and Jitter may be set. For a bad
-// policy, RateLimiter panics with an error that matches [wait.ErrInvalid].
-func RateLimiter(p wait.Policy) workqueue.TypedRateLimiter[reconcile.Request] {
-	pauses := wait.Policy{Name: p.Name, Interval: p.Interval, MaxInterval: p.MaxInterval, Factor: p.Factor, Jitter: p.Jitter}
-	// A wait whose time has already passed checks its policy, and makes no attempt.
-	expired := pauses
-	expired.Timeout = -1
-	if err := wait.Do(context.Background(), expired, func(context.Context) error { return nil }); errors.Is(err, wait.ErrInvalid) {
-		panic(fmt.Errorf("ctrlwait.RateLimiter's p: %w", err))
+// GetCache makes the manager run s as it does a cluster: whether it leads or not,
+// and until all controllers have stopped. It gives up its lease after that.
+func (s sourceStopper) GetCache() cache.Cache { return s.m.GetCache() }
+
+func (s sourceStopper) Start(ctx context.Context) error {
+	<-ctx.Done()
+	for _, source := range s.m.sources.all() {
+		source.stop()
 	}
-	fields := reflect.ValueOf(p)
-	for i := range fields.NumField() {
-		if !fields.Field(i).Equal(reflect.ValueOf(pauses).Field(i)) {
-			panic(invalid("RateLimiter's p:", "Policy."+fields.Type().Field(i).Name+" must not be set"))
-		}
-	}
-	return rateLimiter{workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](0, 0), p}
+	return nil
 }
-
-// A rateLimiter leaves the counting of failures to one of client-go's.
-type rateLimiter struct {
-	workqueue.TypedRateLimiter[reconcile.Request]
-	policy wait.Policy
-}
-
-func (l rateLimiter) When(req reconcile.Request) time.Duration {
-	l.TypedRateLimiter.When(req)
-	return l.policy.Pause(l.NumRequeues(req))
-}
-
-// Observer returns an observer, for [wait.SetDefaultObserver] or
-// [wait.WithObserver], that keeps these metrics in the manager's registry:
-//
-//	wait_attempts_total{name, failed}
-//	wait_queued_seconds_total{name}   time spent waiting for a Throttle
-//	wait_duration_seconds{name}       of waits that ended with an attempt
-//
-// The name is Policy.Name, so that should not hold an object's id.
-func Observer() func(wait.Event) { return observer() }
-
-var observer = sync.OnceValue(func() func(wait.Event) {
-	registry := promauto.With(metrics.Registry)
-	attempts := registry.NewCounterVec(prometheus.CounterOpts{
-		Name: "wait_attempts_total", Help: "Attempts made by waits and loops.",
-	}, []string{"name", "failed"})
-	queued := registry.NewCounterVec(prometheus.CounterOpts{
-		Name: "wait_queued_seconds_total", Help: "Time that attempts waited for a Throttle.",
-	}, []string{"name"})
-	duration := registry.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "wait_duration_seconds", Help: "Duration of waits that ended with an attempt.", Buckets: prometheus.ExponentialBuckets(0.1, 3, 11),
-	}, []string{"name"})
-	return func(e wait.Event) {
-		name := strings.ToValidUTF8(e.Name, "?") // or Prometheus panics
-		attempts.WithLabelValues(name, strconv.FormatBool(e.Err != nil)).Inc()
-		queued.WithLabelValues(name).Add(e.Queued.Seconds())
-		if e.Final {
-			duration.WithLabelValues(name).Observe(e.Elapsed.Seconds())
-		}
-	}
-})

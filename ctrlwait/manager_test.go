@@ -15,7 +15,11 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/wait/wait"
 	"github.com/wait/wait/ctrlwait"
@@ -52,13 +56,89 @@ func TestSourceQueuesOwnersAndStopsWithTheController(t *testing.T) {
 	})
 }
 
+// asyncController runs f under an Async for each Pod, and never calls Forget.
+func asyncController(b *bench, f func(context.Context) (int, error)) *wait.Async[int] {
+	a := new(wait.Async[int])
+	b.control(controller.Options{Reconciler: reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		var p corev1.Pod
+		if err := b.Get(ctx, req.NamespacedName, &p); err != nil {
+			return ctrl.Result{}, client.IgnoreNotFound(err)
+		}
+		time.Sleep(time.Second)
+		_, _, _ = a.Ensure(ctx, ctrlwait.OwnerOf(&p), "", f)
+		return ctrl.Result{}, nil
+	})}, ctrlwait.Source(a), source.Kind(b.manager.GetCache(), &corev1.Pod{}, &handler.TypedEnqueueRequestForObject[*corev1.Pod]{}))
+	time.Sleep(time.Second) // for the controller to start
+	return a
+}
+
+func TestTheManagerLooksAfterAnAsync(t *testing.T) {
+	endless := func(ctx context.Context) (int, error) { return 0, wait.Sleep(ctx, 1000*time.Hour) }
+	for name, c := range map[string]struct {
+		deleteAfter, goneWithin time.Duration
+		deliver                 func(*bench)
+	}{
+		"it forgets an owner that is deleted": {2 * time.Second, 0, func(b *bench) { b.catchUp() }},
+		"also if the cache lists anew":        {2 * time.Second, 2 * time.Second, (*bench).relist},
+		"or a reconcile has just read it":     {ms, time.Minute, func(b *bench) { b.catchUp() }},
+	} {
+		onBench(t, name, setup{}, func(b *bench) {
+			a := asyncController(b, endless)
+			p := b.existing()
+			time.Sleep(c.deleteAfter)
+			assert.Equal(b, c.deleteAfter > time.Second, a.Len() == 1)
+			require.NoError(b, b.server.Delete(b.Context(), p))
+			c.deliver(b)
+			time.Sleep(c.goneWithin)
+			synctest.Wait()
+			assert.Zero(b, a.Len())
+		})
+	}
+	onBench(t, "it waits for the functions when it stops", setup{}, func(b *bench) {
+		asyncController(b, func(ctx context.Context) (int, error) {
+			defer time.Sleep(7 * time.Second)
+			return endless(ctx)
+		})
+		b.existing()
+		time.Sleep(2 * time.Second)
+		assert.Equal(b, 7*time.Second, timed(b.stop))
+	})
+}
+
 func TestRateLimiterCountsEachRequestUntilItIsForgotten(t *testing.T) {
-	l := ctrlwait.RateLimiter(wait.Policy{Interval: time.Second, Factor: 3})
-	a, b := ctrl.Request{}, ctrl.Request{NamespacedName: client.ObjectKey{Name: "b"}}
-	assert.Equal(t, []time.Duration{time.Second, 3 * time.Second, time.Second}, []time.Duration{l.When(a), l.When(a), l.When(b)})
-	assert.Equal(t, 2, l.NumRequeues(a))
-	l.Forget(a)
-	assert.Equal(t, time.Second, l.When(a))
+	synctest.Test(t, func(t *testing.T) {
+		l := ctrlwait.RateLimiter(wait.Policy{Interval: time.Second, Factor: 3})
+		a, b := ctrl.Request{}, ctrl.Request{NamespacedName: client.ObjectKey{Name: "b"}}
+		assert.Equal(t, time.Second, l.When(a))
+		time.Sleep(time.Second - 1)
+		assert.Equal(t, time.Second, l.When(a), "the pause was cut short")
+		time.Sleep(time.Second)
+		assert.Equal(t, []time.Duration{3 * time.Second, time.Second}, []time.Duration{l.When(a), l.When(b)})
+		assert.Equal(t, 3, l.NumRequeues(a))
+		l.Forget(a)
+		assert.Equal(t, time.Second, l.When(a))
+	})
+}
+
+func TestEventsDuringAnOutageDoNotDelayTheRecovery(t *testing.T) {
+	onBench(t, "20s, with an event each second", setup{}, func(b *bench) {
+		start, recovered := time.Now(), make(chan time.Duration, 1)
+		q := b.control(controller.Options{
+			RateLimiter: ctrlwait.RateLimiter(wait.Policy{MaxInterval: 15 * time.Minute}),
+			Reconciler: reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) {
+				if time.Since(start) < 20*time.Second {
+					return ctrl.Result{}, errBoom
+				}
+				recovered <- time.Since(start)
+				return ctrl.Result{}, nil
+			}),
+		})
+		for range 20 {
+			q.Add(ctrl.Request{})
+			time.Sleep(time.Second)
+		}
+		assert.Equal(b, 20600*ms, <-recovered)
+	})
 }
 
 func TestObserverKeepsMetrics(t *testing.T) {

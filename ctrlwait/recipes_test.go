@@ -168,7 +168,6 @@ func liveChildren(ctx context.Context, from client.Reader, w *Widget) (names []s
 }
 
 func (r *recipes) childEvents() handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 	on := func(child client.Object, gone bool, q queue) {
 		if ref := metav1.GetControllerOf(child); ref != nil {
 			key := client.ObjectKey{Namespace: child.GetNamespace(), Name: ref.Name}

@@ -2,20 +2,27 @@ package ctrlwait
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/wait/wait"
 )
 
-// A PendingError says that the cache does not show a write yet. Return it from
-// Reconcile, wrapped or not, and [Reconciler] requeues the request.
+// A PendingError says that a read has waited in vain for the cache to show a
+// write. Return it from Reconcile like any other error.
+//
+// Its text changes only once, when the write is 30s old, so a reconciler that
+// stores errors in a status does not keep writing.
 type PendingError struct {
 	Kind  schema.GroupVersionKind
 	Key   client.ObjectKey
@@ -28,23 +35,22 @@ func (e *PendingError) Error() string {
 	if e.Key.Namespace != "" {
 		name = e.Key.String()
 	}
-	s := fmt.Sprintf("the cache does not show the write to %s %s after %v", e.Kind.Kind, name, e.Age.Round(time.Millisecond))
+	s := fmt.Sprintf("the cache does not show the write to %s %s", e.Kind.Kind, name)
 	if e.Age >= overdueAge {
-		s += ": its watch may be stalled, or the cache may filter the object out"
+		s += fmt.Sprintf(" after %v: its watch may be stalled, or the cache may filter the object out", overdueAge)
 	}
 	return s
 }
 
 const (
-	// overdueAge is the age from which a pending write is an error.
+	// overdueAge is the age from which a pending write is worth logging.
 	overdueAge = 30 * time.Second
-	// maxIdle is how long a record is kept once no write or check has used it.
-	maxIdle = 15 * time.Minute
+	// maxIdle is how long a request's streak is kept after its last reconcile.
+	maxIdle = 20 * time.Minute
 
 	// A queue's backoff can only be doubled or reset, also by a reconcile that an
 	// event has brought forward. So waiting may double it only so many times in a
-	// row: after a failure, or a few events would delay a recovery by minutes;
-	// and for an overdue write, or it would outgrow maxIdle.
+	// row, or it would delay a recovery by many minutes.
 	maxWaitsAfterFailure = 8
 	maxOverdueErrors     = 14
 )
@@ -53,22 +59,22 @@ func pauseAt(age time.Duration) time.Duration {
 	return min(max(age/2, 20*time.Millisecond), 5*time.Second)
 }
 
-// Reconciler returns a reconciler that calls r, and remembers for each request
-// what r wrote through a [Client]. If r fails with nothing but a
-// [*PendingError], the request is requeued quietly, so watching the children
-// only makes it sooner. After a failed reconcile, up to 8 such waits in a row
-// keep the queue's backoff, which RequeueAfter would reset.
+// Reconciler returns a reconciler that calls r, and frees the worker when a
+// watch stalls. It is optional. Under it, a read through a [Client] waits only
+// until the request's own write is 2s old, and then returns a [*PendingError].
 //
-// Once a write has been pending for 30s, the error is returned, and so logged.
-// The record stays, and the request goes on waiting. Records that have been idle
-// for 15 minutes are dropped by later reconciles.
+// The request is then requeued, whether r returns that error, wraps it, makes it
+// terminal or drops it. That happens quietly until the write is 30s old; from
+// then on the error is returned, and so logged. Any other error is always
+// returned. After a failed reconcile, up to 8 such waits in a row keep the
+// queue's backoff, which RequeueAfter would reset.
 //
 // Reconciler panics, with an error that matches [wait.ErrInvalid], if r is nil.
 func Reconciler(r reconcile.Reconciler) reconcile.Reconciler {
 	if r == nil {
 		panic(invalid("Reconciler's r", "is nil"))
 	}
-	return &reconciler{next: r, requests: map[reconcile.Request]*request{}}
+	return &reconciler{next: r, backoffs: map[reconcile.Request]backoff{}}
 }
 
 func invalid(argument, problem string) error {
@@ -79,96 +85,80 @@ type reconciler struct {
 	next reconcile.Reconciler
 
 	mu       sync.Mutex
-	requests map[reconcile.Request]*request // but for those being reconciled
+	backoffs map[reconcile.Request]backoff
 	swept    time.Time
 }
 
-// A request is what is remembered from one reconcile to the next.
-type request struct {
-	records map[objectID]*record
-	names   map[namePrefix][]string // of creates that failed, and so may have landed
-
-	keepBackoff   int // for how many more waits, since a reconcile has failed
+// A backoff is what is known of the queue's backoff for one request.
+type backoff struct {
+	keep          int // for how many more waits, since a reconcile has failed
 	overdueErrors int // in a row
 	ended         time.Time
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
-	req := r.take(key)
-	defer r.put(key, req)
-	s := newScope(req)
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	// A panic counts as a failure.
+	before, after := r.load(req), backoff{keep: maxWaitsAfterFailure}
+	defer func() { r.store(req, after) }()
+	s := &scope{request: fmt.Sprintf("%p %s", r, req)}
 	defer s.close()
 
-	keepBackoff := req.keepBackoff
-	req.keepBackoff = maxWaitsAfterFailure // if it fails or panics
-	result, err := r.next.Reconcile(context.WithValue(ctx, scopeKey{}, s), key)
-	pending := onlyPending(err)
+	result, err := r.next.Reconcile(context.WithValue(ctx, scopeKey{}, s), req)
+
+	pending, refused := onlyPending(err), s.close()
+	if err == nil && refused != nil {
+		pending, err = refused, refused
+	}
+	if (pending != nil || refused != nil) && errors.Is(err, reconcile.TerminalError(nil)) {
+		err = retriedError{err}
+	}
 	if pending == nil {
-		if req.overdueErrors = 0; err == nil {
-			req.keepBackoff = 0
+		if err == nil {
+			after = backoff{}
 		}
 		return result, err
 	}
-	req.keepBackoff = max(keepBackoff-1, 0)
+
+	after = backoff{keep: max(before.keep-1, 0), overdueErrors: before.overdueErrors}
 	switch {
-	case pending.Age >= overdueAge && req.overdueErrors < maxOverdueErrors:
-		req.overdueErrors++
+	case pending.Age >= overdueAge && after.overdueErrors < maxOverdueErrors:
+		after.overdueErrors++
 		return reconcile.Result{Priority: result.Priority}, err
-	case keepBackoff > 0:
+	case before.keep > 0:
 		//nolint:staticcheck // nothing else requeues with the backoff and without an error
 		return reconcile.Result{Requeue: true, Priority: result.Priority}, nil
 	}
-	req.overdueErrors = 0
-	after := max(pending.After, pauseAt(0))
+	after.overdueErrors = 0
+	pause := max(pending.After, pauseAt(0))
 	if result.RequeueAfter > 0 {
-		after = min(after, result.RequeueAfter)
+		pause = min(pause, result.RequeueAfter)
 	}
-	return reconcile.Result{RequeueAfter: after, Priority: result.Priority}, nil
+	return reconcile.Result{RequeueAfter: pause, Priority: result.Priority}, nil
 }
 
-// take returns what is known of a request. The queue gives a request to one
-// worker at a time, so that worker has it to itself until put.
-func (r *reconciler) take(key reconcile.Request) *request {
+// A retriedError has the text of a terminal error, but the queue retries it.
+type retriedError struct{ error }
+
+func (r *reconciler) load(req reconcile.Request) backoff {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	req := r.requests[key]
-	delete(r.requests, key)
-	now := time.Now()
-	if now.Sub(r.swept) >= time.Minute {
-		r.sweep(now)
-	}
-	if req == nil || !req.prune(now) {
-		return &request{records: map[objectID]*record{}, names: map[namePrefix][]string{}}
-	}
-	return req
+	return r.backoffs[req]
 }
 
-func (r *reconciler) put(key reconcile.Request, req *request) {
-	if req.ended = time.Now(); req.prune(req.ended) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.requests[key] = req
+func (r *reconciler) store(req reconcile.Request, b backoff) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if b == (backoff{}) {
+		delete(r.backoffs, req)
+	} else {
+		b.ended = time.Now()
+		r.backoffs[req] = b
 	}
-}
-
-func (r *reconciler) sweep(now time.Time) {
-	kept := map[reconcile.Request]*request{} // a new map, since one never shrinks
-	for key, req := range r.requests {
-		if req.prune(now) {
-			kept[key] = req
-		}
+	// A request that ends with a terminal error does not come back.
+	if time.Since(r.swept) >= maxIdle {
+		maps.DeleteFunc(r.backoffs, func(_ reconcile.Request, b backoff) bool { return time.Since(b.ended) >= maxIdle })
+		r.swept = time.Now()
 	}
-	r.requests, r.swept = kept, now
-}
-
-// prune drops idle records, and reports whether anything is left to remember.
-func (req *request) prune(now time.Time) bool {
-	for id, rec := range req.records {
-		if now.Sub(rec.used) >= maxIdle {
-			delete(req.records, id)
-		}
-	}
-	return now.Sub(req.ended) < maxIdle && (len(req.records) > 0 || len(req.names) > 0 || req.keepBackoff > 0)
 }
 
 // onlyPending returns the oldest PendingError in err, unless err holds some
@@ -195,4 +185,81 @@ func onlyPending(err error) (oldest *PendingError) {
 		}
 	}
 	return oldest
+}
+
+// A scope is one reconcile under Reconciler, as a Client finds it in the
+// context. Where a method says so, it may be nil.
+type scope struct {
+	request string
+
+	mu      sync.Mutex // a reconcile may use the client from several goroutines
+	closed  bool
+	refused *PendingError
+	read    map[cachedObject]bool
+}
+
+type scopeKey struct{}
+
+type cachedObject struct {
+	view view
+	key  client.ObjectKey
+	uid  types.UID
+}
+
+func scopeOf(ctx context.Context) *scope {
+	s, _ := ctx.Value(scopeKey{}).(*scope)
+	return s
+}
+
+// requestOf identifies the request that ctx belongs to, or returns "". Without
+// Reconciler, each reconcile counts as another request.
+func requestOf(ctx context.Context) string {
+	if s := scopeOf(ctx); s != nil {
+		return s.request
+	}
+	return string(controller.ReconcileIDFromContext(ctx))
+}
+
+// close ends the reconcile, and returns the error of its first refused read.
+func (s *scope) close() *PendingError {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed, s.read = true, nil
+	return s.refused
+}
+
+// refuse notes that a read fails with err. It reports false if the reconcile has
+// returned, so that nothing would requeue the request.
+func (s *scope) refuse(err *PendingError) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.refused == nil {
+		s.refused = err
+	}
+	return !s.closed
+}
+
+// noteRead remembers objects that the cache of v had.
+func (s *scope) noteRead(v view, objects []client.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	if s.read == nil {
+		s.read = map[cachedObject]bool{}
+	}
+	for _, obj := range objects {
+		s.read[cachedObject{v, client.ObjectKeyFromObject(obj), obj.GetUID()}] = true
+	}
+}
+
+// hasRead reports whether noteRead was given that object. s may be nil.
+func (s *scope) hasRead(v view, key client.ObjectKey, uid types.UID) bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.read[cachedObject{v, key, uid}]
 }

@@ -1,212 +1,199 @@
 package ctrlwait
 
 import (
-	"cmp"
-	"context"
-	"reflect"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-type objectID struct {
-	kind schema.GroupKind
-	key  client.ObjectKey
+// An outcome is what a write did to its object. It decides what a cache must
+// hold before a read that covers the write may go on:
+//
+//	outcome   after                     a cached object shows it if it is    and no object
+//	unknown   a lost reply, a 5xx, a    never: the server is asked           does not
+//	          scale or an eviction
+//	stored    a create, update, patch   at that version or later             does not (1)
+//	filtered  one that the cache's      at that version or later             agrees (2)
+//	          label selector leaves out
+//	deleted   a delete                  terminating, or a successor          agrees (2)
+//	gone      the last finalizer's      a successor                          agrees (2)
+//	          removal, a 404
+//
+// (1) Unless the cache may be filtering the object out, or the server may not be
+// asked. Then it shows the write if this cache had the object before, or has
+// shown a later version of anything in the namespace.
+//
+// (2) Reads go on, but the record stays, since a cache that has yet to hear of
+// the object lacks it too. The write is shown once the cache has reached the
+// object's version, or after 30s if that is not known.
+//
+// The server's answer moves a record to stored, filtered or gone, from any
+// outcome. So does the reply to a later write, from unknown, deleted or gone. A
+// 403 ends a record whose outcome is unknown, and so does its lifetime any record.
+type outcome uint8
+
+const (
+	unknown outcome = iota
+	stored
+	filtered
+	deleted
+	gone
+)
+
+// A state is what is known of an object on the server.
+type state struct {
+	outcome outcome
+	uid     types.UID // "" if unknown
+	version string    // for unknown, deleted and gone, the last one known, if any
+	held    bool      // no filter that the client cannot see keeps it out of the cache
+
+	// These say which lists the object belongs in.
+	labels   labels.Set // nil if unknown
+	indexed  []term
+	anyIndex bool // some index values are unknown
 }
 
-// A view is one cache of a kind. Typed, unstructured and metadata-only objects
-// each have their own, as does each version, and each lags by itself.
-type view struct {
-	kind   schema.GroupVersionKind
-	goType reflect.Type // a pointer to the object's struct
-}
-
-func (v view) id(key client.ObjectKey) objectID { return objectID{v.kind.GroupKind(), key} }
-
-// get returns the object under key, or nil if from has none.
-func (v view) get(ctx context.Context, from client.Reader, key client.ObjectKey) (client.Object, error) {
-	obj := reflect.New(v.goType.Elem()).Interface().(client.Object)
-	obj.GetObjectKind().SetGroupVersionKind(v.kind)
-	if err := from.Get(ctx, key, obj); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return obj, nil
-}
-
-// A record says what a cache must show of one object.
+// A record is one write that a cache may not show yet. The fields down to at
+// never change, and the book's lock guards the rest.
 type record struct {
-	must    requirement
-	uid     types.UID  // "" if unknown
-	version string     // the least resourceVersion; "" if unknown
-	labels  labels.Set // as written
-	created bool       // so no cache had the object before
-	doubt   bool       // a later write has an outcome that only the server knows
+	key       client.ObjectKey
+	request   string // see requestOf
+	generated bool   // a create with a GenerateName
+	tick      tick
+	at        time.Time
 
-	written, used, nextAsk time.Time
-	views                  map[view]progress
+	state
+	seen    sightings // of the object, in an earlier version
+	shown   sightings // of the write
+	ended   tick      // since when it holds up no read; 0 until then
+	nextAsk time.Time
+	lastAsk answer
 }
 
-type requirement uint8
+// A sighting says since when a view is known to have had something.
+type sighting struct {
+	view view
+	tick tick
+}
+
+type sightings []sighting
+
+func (all sightings) has(v view, t tick) bool {
+	return slices.ContainsFunc(all, func(s sighting) bool { return s.view == v && s.tick <= t })
+}
+
+// An answer is how a request to the server for an object ended.
+type answer uint8
 
 const (
-	nothing     requirement = iota
-	exist                   // at version or later
-	beDeleted               // gone, replaced, or with a deletion timestamp
-	beFinalized             // gone or replaced
+	answered answer = iota
+	unanswered
+	forbidden
 )
 
-type progress uint8
+// lifetime returns the age at which the record is given up, after which reads
+// are as stale as the plain client's.
+func (r *record) lifetime() time.Duration {
+	if r.generated || r.outcome != unknown && !r.mayBeHidden() {
+		return time.Hour
+	}
+	return 5 * time.Minute
+}
+
+// mayBeHidden reports whether the object can be missing from an up-to-date cache
+// for a reason that the client cannot find out.
+func (r *record) mayBeHidden() bool { return !r.held || r.lastAsk == forbidden }
+
+// isOpen reports whether the record could hold up a read of v made at t.
+func (r *record) isOpen(v view, t tick) bool {
+	return (r.ended == 0 || r.ended > t) && !r.shown.has(v, t)
+}
+
+// A verdict compares a cache with a record.
+type verdict uint8
 
 const (
-	unseen progress = iota
-	seen            // the cache has had the object, so its absence is news
-	shown           // the cache has shown the write
+	behind verdict = iota
+	agrees         // for now
+	shows          // for good
 )
 
-// written returns the record for an object as a write has returned it.
-func written(obj client.Object) *record {
-	rec := recordOf(exist, obj)
-	// The write that removes the last finalizer is never stored: the server
-	// deletes the object, and returns it with its old resourceVersion.
-	if grace := obj.GetDeletionGracePeriodSeconds(); obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 && (grace == nil || *grace == 0) {
-		rec.must = beFinalized
+// judge compares the record with what a cache has under its key, which is nil
+// for nothing. The flags say whether that cache had, before then, held the object
+// and reached the record's version.
+func (r *record) judge(cached client.Object, seen, passed bool) verdict {
+	switch {
+	case r.outcome == unknown:
+		return behind
+	case cached == nil:
+		return r.judgeAbsence(seen, passed)
+	case r.isShownBy(cached):
+		return shows
 	}
-	return rec
+	return behind
 }
 
-func recordOf(must requirement, obj client.Object) *record {
-	return &record{must: must, uid: obj.GetUID(), version: obj.GetResourceVersion(), labels: labels.Merge(obj.GetLabels(), nil)}
-}
-
-// after returns the record for old, which may be nil, and then rec.
-func (rec *record) after(old *record) *record {
-	rec.views = map[view]progress{}
-	if old == nil || rec.created && rec.must != nothing {
-		return rec
-	}
-	if rec.must == nothing {
-		old.doubt, old.written, old.used, old.nextAsk = true, rec.written, rec.used, time.Time{}
-		return old
-	}
-	if len(old.views) == 0 && rec.uid == "" { // by name, before any cache had the object
-		rec.uid, rec.version, rec.created = old.uid, cmp.Or(rec.version, old.version), old.created
-	}
-	if rec.uid == old.uid {
-		for v, p := range old.views {
-			rec.views[v] = min(p, seen)
+func (r *record) judgeAbsence(seen, passed bool) verdict {
+	if r.outcome == stored {
+		// A cache that lists anew takes in its objects in any order, so a later
+		// version of another is weaker evidence than the server's answer.
+		if r.mayBeHidden() && (passed || seen) {
+			return shows
 		}
+		return behind
 	}
-	return rec
+	if passed || r.version == "" && time.Since(r.at) >= overdueAge {
+		return shows
+	}
+	return agrees
 }
 
-// compare is like cmp.Compare of obj's resourceVersion with the record's. It is
-// not ok if either is unknown, or from a server whose versions have no order.
-func (rec *record) compare(obj client.Object) (order int, ok bool) {
-	order, err := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), rec.version)
-	return order, err == nil
-}
-
-// isShownBy reports whether cached, which is nil if the cache has no such
-// object, is as new as the write.
-func (rec *record) isShownBy(cached client.Object, p progress) bool {
-	if rec.must == nothing {
-		return true
+func (r *record) isShownBy(cached client.Object) bool {
+	version := cached.GetResourceVersion()
+	if r.outcome == stored || r.outcome == filtered {
+		return version == "" || atLeast(version, r.version) // a Transform can drop it
 	}
-	if cached == nil {
-		return rec.must != exist || p >= seen
-	}
-	order, ordered := rec.compare(cached)
-	if rec.uid != "" && cached.GetUID() != rec.uid {
-		// Its successor shows it, and its predecessor does not.
-		return order > 0 || rec.must != exist && rec.version == ""
-	}
-	switch rec.must {
-	case exist:
-		return ordered && order >= 0 || rec.version == "" || rec.version == cached.GetResourceVersion()
-	case beDeleted:
-		return cached.GetDeletionTimestamp() != nil && order >= 0
-	}
-	return false
-}
-
-// isOutdated reports whether obj is certainly from before the write. Even a
-// cache that agreed with the server can come to hold such an object: one that
-// was created and deleted before the cache had heard of either.
-func (rec *record) isOutdated(obj client.Object) bool {
-	if rec.uid == "" || obj.GetUID() != rec.uid {
+	if isBefore(version, r.version) {
 		return false
 	}
-	_, ordered := rec.compare(obj)
-	return (ordered || rec.must != exist) && !rec.isShownBy(obj, seen)
+	successor := r.uid != "" && cached.GetUID() != "" && cached.GetUID() != r.uid
+	return successor || r.outcome == deleted && cached.GetDeletionTimestamp() != nil
 }
 
-// check reports whether the cache of v shows the write, and returns what it has.
-func (rec *record) check(ctx context.Context, c *cacheClient, v view, key client.ObjectKey) (ok bool, cached client.Object, err error) {
-	if rec.doubt {
-		if live, asked := rec.ask(ctx, c, v, key); asked {
-			rec.adopt(live)
+// learn takes in what the server had at some time after the write, and reports
+// whether that was news.
+func (r *record) learn(s state) bool {
+	switch {
+	case s.outcome == gone && r.outcome == gone:
+		return false
+	case s.outcome == gone:
+		if r.outcome == unknown {
+			r.uid = "" // the write may have reached a successor
 		}
+		r.outcome = gone
+		return true
+	case s.outcome == r.outcome && s.uid == r.uid && atLeast(s.version, r.version):
+		return false // to chase each later version would starve the read
 	}
-	if cached, err = v.get(ctx, c.Client, key); err != nil {
-		return false, nil, err
+	if s.uid != r.uid {
+		r.seen = nil
 	}
-	if cached != nil && rec.uid != "" && cached.GetUID() == rec.uid {
-		rec.views[v] = max(rec.views[v], seen)
-	}
-	ok = rec.isShownBy(cached, rec.views[v])
-	// Only the server can tell whether the cache is late, or the object has gone
-	// again: a cache that lists anew never hears of it.
-	if !ok && (cached == nil || rec.must == beFinalized || !rec.isOutdated(cached)) {
-		live, asked := rec.ask(ctx, c, v, key)
-		if ok = asked && same(live, cached); ok {
-			rec.adopt(live)
-		}
-	}
-	if ok && rec.must != nothing {
-		rec.views[v] = shown
-	}
-	return ok, cached, nil
+	r.state = s
+	return true
 }
 
-// ask gets the object from the server, unless that was done too recently or fails.
-func (rec *record) ask(ctx context.Context, c *cacheClient, v view, key client.ObjectKey) (live client.Object, ok bool) {
-	now := time.Now()
-	if now.Before(rec.nextAsk) {
-		return nil, false
-	}
-	rec.nextAsk = now.Add(pauseAt(now.Sub(rec.written)))
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // the worker is waiting
-	defer cancel()
-	live, err := v.get(ctx, c.live, key)
-	return live, err == nil
-}
+// atLeast and isBefore compare resourceVersions. Both are false for one that is
+// empty, or for two from a server whose versions have no order.
+func atLeast(a, b string) bool { return a != "" && a == b || isBefore(b, a) }
 
-// adopt requires of every cache what the server has: live, or nothing if nil.
-func (rec *record) adopt(live client.Object) {
-	for v, p := range rec.views {
-		if rec.views[v] = min(p, seen); live != nil && rec.uid != "" && live.GetUID() != rec.uid {
-			delete(rec.views, v)
-		}
+func isBefore(a, b string) bool {
+	if a == "" || b == "" {
+		return false
 	}
-	if rec.must, rec.doubt = beFinalized, false; live != nil {
-		rec.must, rec.uid, rec.version, rec.labels = exist, live.GetUID(), live.GetResourceVersion(), live.GetLabels()
-	}
-}
-
-func same(a, b client.Object) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return a.GetUID() == b.GetUID() && a.GetResourceVersion() == b.GetResourceVersion()
-}
-
-// pending returns the error for a write that the cache of v does not show.
-func (rec *record) pending(v view, key client.ObjectKey) *PendingError {
-	rec.used = time.Now()
-	age := rec.used.Sub(rec.written)
-	return &PendingError{Kind: v.kind, Key: key, Age: age, After: pauseAt(age)}
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
 }

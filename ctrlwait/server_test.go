@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,12 +34,68 @@ import (
 	"github.com/wait/wait/ctrlwait"
 )
 
-// The clients that the scenarios compare.
-const (
-	plain    = "plain"
-	upstream = "upstream" // with EnableReadYourWritesConsistency
-	ours     = "ctrlwait"
+// A contender is a way to set up a controller.
+type contender struct {
+	name       string
+	newManager func(*rest.Config, ctrl.Options) (ctrl.Manager, error)
+	bare       bool // it has a Client of its own
+	wrapped    bool // in Reconciler
+	control    bool // it is measured, and need not get things right
+}
+
+var (
+	plain   = contender{name: "plain", newManager: ctrl.NewManager, control: true}
+	alone   = contender{name: "NewManager", newManager: ctrlwait.NewManager}
+	wrapped = contender{name: "Reconciler", newManager: ctrlwait.NewManager, wrapped: true}
+	bare    = contender{name: "Client", newManager: ctrl.NewManager, bare: true, wrapped: true}
+
+	// controls gains upstream's option under the build tag "newest".
+	controls = []contender{plain}
 )
+
+// run starts a controller of Widgets with one worker, and sets *cl to its client.
+func (k contender) run(c *cluster, configure func(*ctrl.Options), cl *client.Client, r reconcile.Reconciler) {
+	c.newManager = k.newManager
+	c.start(configure, func(mgr ctrl.Manager) error {
+		*cl = mgr.GetClient()
+		if k.bare {
+			*cl = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
+		}
+		if k.wrapped {
+			r = ctrlwait.Reconciler(r)
+		}
+		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(r)
+	})
+}
+
+// A table collects the cells of parallel subtests, and logs them when all have ended.
+type table struct {
+	t     *testing.T
+	cells [][]string
+}
+
+func newTable(t *testing.T) *table {
+	tb := &table{t: t}
+	t.Cleanup(func() {
+		var text strings.Builder
+		for _, row := range tb.cells {
+			fmt.Fprintf(&text, "\n| %s |", strings.Join(row, " | "))
+		}
+		t.Log(text.String())
+	})
+	return tb
+}
+
+func (tb *table) addRow(name string, contenders []contender, cell func(*testing.T, contender) string) {
+	row := append([]string{name}, make([]string, len(contenders))...)
+	tb.cells = append(tb.cells, row)
+	for i, k := range contenders {
+		tb.t.Run(name+"/"+k.name, func(t *testing.T) {
+			t.Parallel()
+			row[i+1] = cell(t, k)
+		})
+	}
+}
 
 const (
 	valueLabel  = "value"
@@ -50,7 +106,7 @@ const (
 // A scenario is a fault, and the writes that a Widget should cost under it.
 type scenario struct {
 	name     string
-	compared bool // it is run with the other clients too
+	compared bool // it is run with the controls too
 	behaviour
 	run    func(*trial) // ends by ending the fault
 	writes map[string]int
@@ -72,7 +128,7 @@ type behaviour struct {
 type trial struct {
 	*cluster
 	behaviour
-	kind   string
+	kind   contender
 	client client.Client
 	web    *Widget
 
@@ -162,18 +218,12 @@ func (tr *trial) newChild(w *Widget) *corev1.ConfigMap {
 	return child
 }
 
-func startTrial(t *testing.T, kind string, b behaviour) *trial {
+func startTrial(t *testing.T, kind contender, b behaviour) *trial {
 	tr := &trial{cluster: newCluster(t), behaviour: b, kind: kind}
-	tr.start(func(o *ctrl.Options) {
+	kind.run(tr.cluster, func(o *ctrl.Options) {
 		o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{activeLabel: "true"})}}
-		o.Client.Cache = &client.CacheOptions{Unstructured: true, EnableReadYourWritesConsistency: new(kind == upstream)}
-	}, func(mgr ctrl.Manager) error {
-		var r reconcile.Reconciler = tr
-		if tr.client = mgr.GetClient(); kind == ours {
-			tr.client, r = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader()), ctrlwait.Reconciler(tr)
-		}
-		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(r)
-	})
+		o.Client.Cache = &client.CacheOptions{Unstructured: true}
+	}, &tr.client, tr)
 	tr.web = tr.create("web", WidgetSpec{})
 	tr.settle()
 	return tr
@@ -204,17 +254,21 @@ func (tr *trial) untilWritten(method string, n int) {
 // patience is how long the trial waits for what should happen at once. It is
 // short for the controls, which are expected to run out of it.
 func (tr *trial) patience() time.Duration {
-	if tr.kind == ours {
-		return time.Minute
+	if tr.kind.control {
+		return 3 * time.Second
 	}
-	return 3 * time.Second
+	return time.Minute
 }
 
 // endure keeps the Widget busy for a second, and notes whether another gets its turn.
 func (tr *trial) endure() {
 	tr.pokeFor(time.Second, tr.web)
 	other := tr.create("other", WidgetSpec{})
-	tr.heldUp = !tr.within(tr.patience(), func() bool { return tr.isSettled(other) })
+	patience := tr.patience()
+	if !tr.kind.wrapped {
+		patience = 3 * time.Second
+	}
+	tr.heldUp = !tr.within(patience, func() bool { return tr.isSettled(other) })
 }
 
 // stalled makes a change while the watch is stalled, and endures that.
@@ -265,10 +319,8 @@ var scenarios = []scenario{
 	}, writes{post: 3}},
 	{"the watch stalls", true, behaviour{}, scaleUp, writes{post: 3}},
 	{"a create's reply is lost", true, behaviour{}, func(tr *trial) {
-		tr.failCreate(func(send func() (*http.Response, error)) (*http.Response, error) {
-			discard(send())
-			return nil, io.ErrUnexpectedEOF
-		})
+		tr.loseNextReply()
+		scaleUp(tr)
 	}, writes{post: 3}},
 	{"a create gets a 500", true, behaviour{}, func(tr *trial) {
 		tr.failCreate(func(func() (*http.Response, error)) (*http.Response, error) {
@@ -322,44 +374,40 @@ var scenarios = []scenario{
 	}, writes{post: 5}},
 }
 
-// TestScenarios prints the table of docs/expectations.md.
+// TestScenarios prints the second table of docs/controllers.md.
 func TestScenarios(t *testing.T) {
-	var table strings.Builder
-	duplicates := map[string]int{}
+	tb := newTable(t)
 	for _, s := range scenarios {
-		fmt.Fprintf(&table, "\n| %s |", s.name)
-		for _, kind := range []string{plain, upstream, ours} {
-			if kind != ours && !s.compared {
-				table.WriteString(" |")
-				continue
-			}
-			t.Run(s.name+"/"+kind, func(t *testing.T) {
-				tr := startTrial(t, kind, s.behaviour)
-				s.run(tr)
-				ended := time.Now()
-				converged := tr.within(tr.patience(), func() bool { return tr.isSettled(tr.web) })
-				took := time.Since(ended)
-				tr.pokeFor(300*ms, tr.web)
-
-				extra := 0
-				for _, method := range []string{post, patch, del} {
-					extra += max(tr.written(method)-s.writes[method], 0)
-				}
-				duplicates[kind] += extra
-				fmt.Fprintf(&table, " %s |", describe(extra, tr.heldUp, converged, took))
-				if kind == ours {
-					tr.with(func() { assert.Equal(t, s.writes, tr.writes) })
-					assert.False(t, tr.heldUp)
-					assert.True(t, converged)
-				}
-			})
+		contenders := []contender{alone, wrapped, bare}
+		if s.compared {
+			contenders = slices.Concat(controls, contenders)
 		}
+		tb.addRow(s.name, contenders, func(t *testing.T, k contender) string {
+			tr := startTrial(t, k, s.behaviour)
+			s.run(tr)
+			converged := tr.within(tr.patience(), func() bool { return tr.isSettled(tr.web) })
+			tr.pokeFor(300*ms, tr.web)
+
+			extra := 0
+			for _, method := range []string{post, patch, del} {
+				extra += max(tr.written(method)-s.writes[method], 0)
+			}
+			switch {
+			case !k.control:
+				tr.with(func() { assert.Equal(t, s.writes, tr.writes) })
+				assert.False(t, k.wrapped && tr.heldUp)
+				assert.True(t, converged)
+			case k.name == plain.name && s.name == "the watch stalls":
+				assert.Positive(t, extra, "the control shows that the faults bite")
+			}
+			return describe(extra, tr.heldUp, converged)
+		})
 	}
-	t.Log(table.String())
-	assert.Positive(t, duplicates[plain], "the control shows that the faults bite")
 }
 
-func describe(extra int, heldUp, converged bool, took time.Duration) string {
+const right = "right"
+
+func describe(extra int, heldUp, converged bool) string {
 	var parts []string
 	if extra > 0 {
 		parts = append(parts, fmt.Sprint(extra, " extra"))
@@ -368,14 +416,14 @@ func describe(extra int, heldUp, converged bool, took time.Duration) string {
 		parts = append(parts, "blocks")
 	}
 	if !converged {
-		return strings.Join(append(parts, "stuck"), ", ")
+		parts = append(parts, "stuck")
 	}
-	return strings.Join(append(parts, fmt.Sprintf("%.1fs", took.Seconds())), ", ")
+	return cmp.Or(strings.Join(parts, ", "), right)
 }
 
 func TestAWriteThatTheCacheCanNeverShowReachesTheLog(t *testing.T) {
 	t.Parallel()
-	tr := startTrial(t, ours, behaviour{invisible: true})
+	tr := startTrial(t, bare, behaviour{invisible: true})
 	tr.scale(1)
 	tr.untilWritten(post, 1)
 	tr.endure()
@@ -407,8 +455,8 @@ func (l *countingLimiter) Forget(req reconcile.Request) {
 func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.lag = 50 * ms
-	limiter := &countingLimiter{rateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 5 * ms, Factor: 2})}
+	c.stall()
+	limiter := &countingLimiter{rateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 20 * ms, Factor: 2})}
 	var waits atomic.Int32
 	c.start(nil, func(mgr ctrl.Manager) error {
 		cached := ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
@@ -424,7 +472,9 @@ func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
 	})
 	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(c.create("web", WidgetSpec{}))}
 
-	c.until("the backoff to grow", func() bool { return limiter.NumRequeues(req) >= 9 })
+	c.until("the backoff to grow", func() bool { return limiter.NumRequeues(req) >= 4 })
+	c.resume()
+	c.until("it to grow further", func() bool { return limiter.NumRequeues(req) >= 9 })
 
 	assert.Positive(t, waits.Load())
 	assert.Zero(t, limiter.resets.Load())
