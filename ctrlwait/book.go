@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -96,7 +97,7 @@ func (b *book) add(r *record, began tick, hadIt func(view) bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	earlier := b.byTerm[keyTerm(r.key)]
-	if r.outcome == filtered && len(earlier) == 0 && !b.anyCacheHas(r.key) {
+	if r.outcome == filtered && len(earlier) == 0 && !b.anyCacheHas(r.key, "") {
 		return
 	}
 	if r.version == "" && len(earlier) > 0 {
@@ -144,14 +145,24 @@ func (b *book) teach(r *record, s state) (news bool) {
 // what that shows.
 func (b *book) judge(r *record, v view, cached client.Object, t tick) verdict {
 	p := b.reached[place{v, r.key.Namespace}]
-	verdict := r.judge(cached, r.seen.has(v, t), p.tick <= t && atLeast(p.version, r.version))
+	passed := p.tick <= t && atLeast(p.version, r.version)
+	if passed && cached == nil && r.skipped.IsZero() {
+		r.skipped = time.Now()
+	}
+	verdict := r.judge(cached, r.seen.has(v, t), passed)
 	switch {
-	case verdict == shows && r.isOpen(v, b.clock):
-		r.shown = append(r.shown, sighting{v, b.advance()})
+	case verdict == shows:
+		b.markShown(r, v)
 	case verdict == behind && cached != nil && r.uid != "" && r.uid == cached.GetUID() && !r.seen.has(v, b.clock):
 		r.seen = append(r.seen, sighting{v, b.advance()})
 	}
 	return verdict
+}
+
+func (b *book) markShown(r *record, v view) {
+	if r.isOpen(v, b.clock) {
+		r.shown = append(r.shown, sighting{v, b.advance()})
+	}
 }
 
 // note takes in an object that the cache of v has had. It returns the records,
@@ -229,6 +240,15 @@ func (b *book) missedAt(v view, key client.ObjectKey, cached client.Object, t ti
 	return missed
 }
 
+// dismiss stops the records of key from holding up reads of v.
+func (b *book) dismiss(v view, key client.ObjectKey) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range b.byTerm[keyTerm(key)] {
+		b.markShown(r, v)
+	}
+}
+
 // asked takes in the server's answer to a request for key that began at t.
 func (b *book) asked(key client.ObjectKey, t tick, a answer, s state) {
 	b.mu.Lock()
@@ -263,9 +283,17 @@ func (b *book) addInformer(v view, i *informer) {
 	b.views[v] = append(b.views[v], i)
 }
 
-func (b *book) anyCacheHas(key client.ObjectKey) bool {
+// isCached reports whether an informer has the object with that key and UID.
+func (b *book) isCached(key client.ObjectKey, uid types.UID) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.anyCacheHas(key, uid)
+}
+
+// anyCacheHas is isCached for a caller that holds the lock. An empty uid matches any.
+func (b *book) anyCacheHas(key client.ObjectKey, uid types.UID) bool {
 	for _, informers := range b.views {
-		if peek(informers, key) != nil {
+		if obj := peek(informers, key); obj != nil && (uid == "" || uid == obj.GetUID()) {
 			return true
 		}
 	}
@@ -365,7 +393,7 @@ func (b *book) hasEnded(r *record, views map[view][]*informer) bool {
 		case len(informers) > 0:
 			open = b.judge(r, v, peek(informers, r.key), b.clock) != shows || open
 		case r.outcome == stored && atLeast(b.reached[place{v, r.key.Namespace}].version, r.version):
-			r.shown = append(r.shown, sighting{v, b.advance()})
+			b.markShown(r, v)
 		default:
 			open = true
 		}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -337,6 +338,22 @@ func TestNoWriteHoldsAReadUpForEver(t *testing.T) {
 		require.NoError(b, b.server.Create(b.Context(), other))
 		b.catchUp()
 		b.must(b.lister(client.MatchingLabels(onlyWeb)))
+	})
+	unlike := setup{selector: hidden.selector, configure: func(o *ctrl.Options) { o.Cache.DefaultLabelSelector = nil }}
+	onBench(t, "or for 2s after that, if the options say that the cache holds it", unlike, func(b *bench) {
+		ctx, other := b.plainReconcile(), pod("b")
+		other.Labels["app"] = "other"
+		require.NoError(b, errors.Join(b.createPod(ctx), b.server.Create(ctx, other)))
+		b.catchUp()
+		names, took := b.names(ctx)
+		assert.Equal(b, []string{"b"}, names)
+		assert.InDelta(b, 2050*ms, took, float64(50*ms))
+	})
+	elsewhere := func(o *ctrl.Options) { o.Cache.DefaultNamespaces = map[string]cache.Config{"elsewhere": {}} }
+	onBoth(t, "a write outside the cache's namespaces", setup{configure: elsewhere}, func(b *bench) {
+		b.must(b.createPod)
+		assert.Zero(b, timed(func() { b.must(b.listPods) }))
+		assert.Zero(b, b.liveReads)
 	})
 	onBench(t, "a stalled watch, for an hour", setup{}, func(b *bench) {
 		b.must(b.createPod)

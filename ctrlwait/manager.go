@@ -123,7 +123,7 @@ func (h handler) OnUpdate(old, item any) {
 	before, wasObject := old.(client.Object)
 	after, isObject := item.(client.Object)
 	if wasObject && isObject && before.GetUID() != after.GetUID() {
-		h.sources.forget(before)
+		h.forget(before)
 	}
 }
 
@@ -133,8 +133,30 @@ func (h handler) OnDelete(item any) {
 	}
 	if obj, ok := item.(client.Object); ok {
 		h.book.observe(h.view, obj)
-		h.sources.forget(obj)
+		h.forget(obj)
 	}
+}
+
+// forget makes the sources forget an object that has left the cache. It does so
+// again later, because a reconcile that read the object just before may still
+// call Ensure.
+func (h handler) forget(obj client.Object) {
+	key, uid, owner := client.ObjectKeyFromObject(obj), obj.GetUID(), OwnerOf(obj)
+	// An empty UID would match an owner of another kind with the same name.
+	if uid == "" || len(h.sources.all()) == 0 {
+		return
+	}
+	forget := func() {
+		// An object that lost a label can come back, and nothing would restart its function.
+		if h.book.isCached(key, uid) {
+			return
+		}
+		for _, s := range h.sources.all() {
+			s.forget(owner)
+		}
+	}
+	forget()
+	time.AfterFunc(time.Minute, forget)
 }
 
 func (m *cacheManager) GetFieldIndexer() client.FieldIndexer { return fieldIndexer{m} }

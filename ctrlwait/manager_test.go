@@ -94,6 +94,18 @@ func TestTheManagerLooksAfterAnAsync(t *testing.T) {
 			assert.Zero(b, a.Len())
 		})
 	}
+	onBench(t, "it keeps an owner that comes back into the cache", setup{selector: onlyWeb}, func(b *bench) {
+		a := asyncController(b, endless)
+		p := b.existing()
+		b.flow(0)
+		for _, app := range []string{"other", "web"} {
+			time.Sleep(2 * time.Second)
+			p.Labels["app"] = app
+			require.NoError(b, b.server.Update(b.Context(), p))
+		}
+		time.Sleep(time.Hour)
+		assert.Equal(b, 1, a.Len())
+	})
 	onBench(t, "it waits for the functions when it stops", setup{}, func(b *bench) {
 		asyncController(b, func(ctx context.Context) (int, error) {
 			defer time.Sleep(7 * time.Second)

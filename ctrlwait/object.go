@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -199,13 +200,24 @@ func isNetworkFault(err error) bool {
 
 // A statusCondition has what the condition types of all kinds have in common.
 type statusCondition struct {
-	Type               string `json:"type"`
-	Status             string `json:"status"`
-	Reason             string `json:"reason"`
-	Message            string `json:"message"`
-	ObservedGeneration int64  `json:"observedGeneration"`
+	Type               string     `json:"type"`
+	Status             string     `json:"status"`
+	Reason             string     `json:"reason"`
+	Message            string     `json:"message"`
+	ObservedGeneration generation `json:"observedGeneration"`
 
 	stale bool
+}
+
+// A generation is 0 if it is not known. Some kinds store it as a string, which
+// need not be a number.
+type generation int64
+
+func (g *generation) UnmarshalJSON(data []byte) error {
+	if n, err := strconv.ParseInt(strings.Trim(string(data), `"`), 10, 64); err == nil {
+		*g = generation(n)
+	}
+	return nil
 }
 
 func conditionsOf(obj runtime.Object) ([]statusCondition, error) {
@@ -215,7 +227,7 @@ func conditionsOf(obj runtime.Object) ([]statusCondition, error) {
 	}
 	var fields struct {
 		Status struct {
-			ObservedGeneration int64             `json:"observedGeneration"`
+			ObservedGeneration generation        `json:"observedGeneration"`
 			Conditions         []statusCondition `json:"conditions"`
 		} `json:"status"`
 	}
@@ -224,7 +236,7 @@ func conditionsOf(obj runtime.Object) ([]statusCondition, error) {
 	}
 	conditions := fields.Status.Conditions
 	for i, c := range conditions {
-		observed := cmp.Or(c.ObservedGeneration, fields.Status.ObservedGeneration)
+		observed := int64(cmp.Or(c.ObservedGeneration, fields.Status.ObservedGeneration))
 		conditions[i].stale = observed != 0 && observed < m.GetGeneration()
 	}
 	return conditions, nil

@@ -115,6 +115,8 @@ func TestForCondition(t *testing.T) {
 		`{"conditions":[{"type":"Ready","status":"True","observedGeneration":1}],"observedGeneration":2}`: timedOut + ": Ready=True for an earlier generation",
 		`{"conditions":[{"type":"Failed","status":"True"}],"observedGeneration":1}`:                       timedOut + ": Failed=True for an earlier generation",
 		`{"conditions":[{"type":"Ready","status":"Unknown","reason":"Starting"}]}`:                        timedOut + ": Ready=Unknown (Starting)",
+		`{"conditions":[{"type":"Ready","status":"True"}],"observedGeneration":"1"}`:                      timedOut + ": Ready=True for an earlier generation",
+		`{"conditions":[{"type":"Ready","status":"True"}],"observedGeneration":"7d9f"}`:                   "",
 		`{}`: timedOut,
 		`{"conditions":[{"type":"Ready","status":"True"},{"type":"Failed","status":"True","message":"no disk"}]}`: "unexpected state after 0s (1 attempt): " +
 			"wanted Ready, last state Failed: Ready=True, Failed=True (no disk)",

@@ -157,7 +157,13 @@ func (r *read) await(ctx context.Context, key client.ObjectKey) (client.Object, 
 		t := r.book.now()
 		cached, err := r.view.get(ctx, r.c.Client, key, r.getOptions...)
 		if client.IgnoreNotFound(err) != nil {
-			return nil, err
+			if r.isGet || ctx.Err() != nil {
+				return nil, err
+			}
+			// The cache has just answered a List, so it is this key that it refuses,
+			// as it does one outside its namespaces.
+			r.book.dismiss(r.view, key)
+			return nil, nil
 		}
 		rec := r.oldestMissed(key, cached, t)
 		if rec == nil {

@@ -23,9 +23,9 @@ import (
 //	gone      the last finalizer's      a successor                          agrees (2)
 //	          removal, a 404
 //
-// (1) Unless the cache may be filtering the object out, or the server may not be
-// asked. Then it shows the write if this cache had the object before, or has
-// shown a later version of anything in the namespace.
+// (1) Until 2s after the cache has shown a later version of anything in the
+// namespace. If it may be filtering the object out, or the server may not be
+// asked, that counts at once, and so does having had the object before.
 //
 // (2) Reads go on, but the record stays, since a cache that has yet to hear of
 // the object lacks it too. The write is shown once the cache has reached the
@@ -69,6 +69,7 @@ type record struct {
 	state
 	seen    sightings // of the object, in an earlier version
 	shown   sightings // of the write
+	skipped time.Time // when a cache first had a later version, but not the object
 	ended   tick      // since when it holds up no read; 0 until then
 	nextAsk time.Time
 	lastAsk answer
@@ -139,9 +140,9 @@ func (r *record) judge(cached client.Object, seen, passed bool) verdict {
 
 func (r *record) judgeAbsence(seen, passed bool) verdict {
 	if r.outcome == stored {
-		// A cache that lists anew takes in its objects in any order, so a later
-		// version of another is weaker evidence than the server's answer.
-		if r.mayBeHidden() && (passed || seen) {
+		// A cache that lists anew takes in its objects in any order, so one that
+		// should hold the object gets some time after it has passed the version.
+		if r.mayBeHidden() && (passed || seen) || passed && time.Since(r.skipped) >= patience {
 			return shows
 		}
 		return behind
@@ -182,7 +183,7 @@ func (r *record) learn(s state) bool {
 	if s.uid != r.uid {
 		r.seen = nil
 	}
-	r.state = s
+	r.state, r.skipped = s, time.Time{}
 	return true
 }
 

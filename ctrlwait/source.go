@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -117,18 +116,4 @@ func (set *sourceSet) all() []*asyncSource {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	return slices.Collect(maps.Keys(set.running))
-}
-
-// forget forgets a deleted object. It does so again later, because a reconcile
-// that read the object just before may still call Ensure.
-func (set *sourceSet) forget(obj client.Object) {
-	owner := OwnerOf(obj)
-	// An empty UID would match an owner of another kind with the same name.
-	if owner.UID == "" {
-		return
-	}
-	for _, s := range set.all() {
-		s.forget(owner)
-		time.AfterFunc(time.Minute, func() { s.forget(owner) })
-	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -8,7 +10,9 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -18,7 +22,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/wait/wait"
 )
 
 func TestTheProgramRunsFromAKubeconfig(t *testing.T) {
@@ -148,6 +156,40 @@ func TestTheFinalizerWaitsForTheDatabaseToGo(t *testing.T) {
 	w.until("the Fleet to go, and to be forgotten", func() bool { return apierrors.IsNotFound(get()) && w.waits.Len() == 0 })
 	_, exists := w.created.Load(string(fleet.UID))
 	assert.False(t, exists)
+}
+
+// A protectedCloud refuses to delete a database until some time.
+type protectedCloud struct {
+	memoryCloud
+	until   time.Time
+	refused atomic.Int32
+}
+
+func (c *protectedCloud) Delete(ctx context.Context, id string) error {
+	if time.Now().Before(c.until) {
+		c.refused.Add(1)
+		return wait.Permanent(errors.New("deletion protection is on"))
+	}
+	return c.memoryCloud.Delete(ctx, id)
+}
+
+func TestADeleteThatKeepsFailingBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fleet := &Fleet{ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "1", Finalizers: []string{finalizer}, DeletionTimestamp: new(metav1.Now())}}
+		cloud := &protectedCloud{until: time.Now().Add(10 * time.Minute)}
+		r := &reconciler{client: fake.NewClientBuilder().WithScheme(newScheme()).WithObjects(fleet).Build(), databases: newDatabases(cloud, interval)}
+		defer r.waits.Stop()
+		req := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(fleet)}
+
+		for range 11*60 + 5 { // an event each second, until the longest pause has passed
+			_, err := r.Reconcile(t.Context(), req)
+			require.NoError(t, err)
+			time.Sleep(time.Second)
+		}
+
+		assert.InDelta(t, 20, cloud.refused.Load(), 2)
+		assert.True(t, apierrors.IsNotFound(r.client.Get(t.Context(), req.NamespacedName, fleet)))
+	})
 }
 
 func TestOneListCallARoundServes500Fleets(t *testing.T) {

@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/wait/wait"
+	"github.com/wait/wait/ctrlwait"
 )
 
 const (
@@ -160,7 +161,7 @@ func (w *world) start(lag time.Duration) {
 		},
 	}
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
-	mgr, err := ctrl.NewManager(env.Config, options)
+	mgr, err := ctrlwait.NewManager(env.Config, options)
 	require.NoError(w, err)
 	w.reconciler = &reconciler{databases: newDatabases(w, interval), timeout: time.Hour}
 	require.NoError(w, w.addTo(mgr))

@@ -26,7 +26,7 @@ func main() {
 	wait.SetDefaultObserver(ctrlwait.Observer())
 
 	r := &reconciler{databases: newDatabases(&memoryCloud{startup: *startup}, 2*time.Second), timeout: *timeout}
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
+	mgr, err := ctrlwait.NewManager(ctrl.GetConfigOrDie(), options)
 	if err == nil {
 		err = r.addTo(mgr)
 	}

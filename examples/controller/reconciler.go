@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -35,9 +34,12 @@ type reconciler struct {
 	waits     wait.Async[database]
 }
 
+var retry = wait.Policy{Name: "retry", MaxInterval: time.Minute, Jitter: 0.2}
+
+// addTo needs a manager from ctrlwait.NewManager, whose client reads its own
+// writes, and which forgets the wait of a Fleet that is deleted.
 func (r *reconciler) addTo(mgr ctrl.Manager) error {
-	r.client = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
-	retry := wait.Policy{MaxInterval: time.Minute, Jitter: 0.2}
+	r.client = mgr.GetClient()
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&Fleet{}).
 		Owns(&corev1.ConfigMap{}).
@@ -49,9 +51,6 @@ func (r *reconciler) addTo(mgr ctrl.Manager) error {
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	fleet := &Fleet{}
 	if err := r.client.Get(ctx, req.NamespacedName, fleet); err != nil {
-		if apierrors.IsNotFound(err) {
-			r.waits.Forget(wait.Owner{Key: req.String()})
-		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if fleet.DeletionTimestamp != nil {
@@ -134,12 +133,18 @@ func (r *reconciler) finalize(ctx context.Context, fleet *Fleet) error {
 		return nil
 	}
 	owner := ctrlwait.OwnerOf(fleet)
-	_, done, err := r.waits.Ensure(ctx, owner, "delete", func(ctx context.Context) (database, error) { return r.databases.delete(ctx, owner.UID) })
-	switch {
-	case !done:
-		return nil
-	case err != nil:
-		r.waits.Forget(owner) // so that the queue's retry starts afresh
+	_, done, err := r.waits.Ensure(ctx, owner, "delete", func(ctx context.Context) (database, error) {
+		// The queue cannot pace these retries: the reconcile that starts one
+		// succeeds, and so resets the queue's backoff.
+		return wait.DoValue(ctx, retry, func(ctx context.Context) (database, error) {
+			db, err := r.databases.delete(ctx, owner.UID)
+			if err != nil && ctx.Err() == nil {
+				ctrl.LoggerFrom(ctx).Error(err, "cannot delete the database, and will try again")
+			}
+			return db, err
+		})
+	})
+	if !done || err != nil {
 		return err
 	}
 	return client.IgnoreNotFound(r.client.Update(ctx, fleet))
