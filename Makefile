@@ -1,10 +1,10 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-MODULES := . ctrlwait waitfix compare examples/controller examples/provider
+MODULES := . ctrlwait ctrlwait/newest waitfix compare examples/controller examples/provider
 
 RELEASED := 6d8da3e
 
-.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix install bench chart
+.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-ctrlwait e2e-controller bench-ctrlwait e2e-provider e2e-waitfix install bench chart
 
 test:
 	go test -race ./...
@@ -43,11 +43,21 @@ fuzz:
 
 e2e: e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix
 
-e2e-ctrlwait: DIR := ctrlwait
-e2e-controller: DIR := examples/controller
-e2e-ctrlwait e2e-controller:
-	apiserver=$$(scripts/tool kube-apiserver); etcd=$$(scripts/tool etcd); cd $(DIR); \
-	TEST_ASSET_KUBE_APISERVER=$$apiserver TEST_ASSET_ETCD=$$etcd go test -race -count=1 -timeout=20m -v .
+FIND_APISERVER = TEST_ASSET_KUBE_APISERVER=$$(scripts/tool kube-apiserver); TEST_ASSET_ETCD=$$(scripts/tool etcd); \
+	export TEST_ASSET_KUBE_APISERVER TEST_ASSET_ETCD
+CTRLWAIT := github.com/wait/wait/ctrlwait
+
+# With the oldest controller-runtime that ctrlwait allows, and then with the newest.
+e2e-ctrlwait:
+	$(FIND_APISERVER); cd ctrlwait; go test -count=1 -timeout=20m .
+	$(FIND_APISERVER); cd ctrlwait/newest; go test -tags newest -race -count=1 -timeout=20m -v $(CTRLWAIT)
+
+e2e-controller:
+	$(FIND_APISERVER); cd examples/controller; go test -race -count=1 -timeout=20m -v .
+
+bench-ctrlwait:
+	$(FIND_APISERVER); cd ctrlwait/newest; go test -tags newest -timeout=30m -run '^$$' -bench 'ListAndCreate|UncoveredReads' -benchtime 10x $(CTRLWAIT); \
+	go test -tags newest -timeout=30m -run '^$$' -bench Memory -benchtime 1x $(CTRLWAIT)
 
 e2e-provider:
 	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .

@@ -455,11 +455,11 @@ func (l *countingLimiter) Forget(req reconcile.Request) {
 func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.stall()
 	limiter := &countingLimiter{rateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 20 * ms, Factor: 2})}
 	var waits atomic.Int32
+	var cached client.Client
 	c.start(nil, func(mgr ctrl.Manager) error {
-		cached := ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
+		cached = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
 		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).WithOptions(controller.Options{RateLimiter: limiter}).
 			Complete(ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 				if err := cached.List(ctx, &corev1.ConfigMapList{}); err != nil {
@@ -470,6 +470,8 @@ func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
 				return ctrl.Result{}, errors.Join(cached.Create(ctx, child), errBoom)
 			})))
 	})
+	require.NoError(t, cached.List(t.Context(), &corev1.ConfigMapList{})) // starts the informer
+	c.stall()
 	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(c.create("web", WidgetSpec{}))}
 
 	c.until("the backoff to grow", func() bool { return limiter.NumRequeues(req) >= 4 })

@@ -331,6 +331,7 @@ func newBench(t testing.TB, s setup) *bench {
 	options.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 		mapper := meta.NewDefaultRESTMapper(nil)
 		mapper.Add(podType.GroupVersionKind(), meta.RESTScopeNamespace)
+		mapper.Add(corev1.SchemeGroupVersion.WithKind("PodList"), meta.RESTScopeNamespace)
 		return mapper, nil
 	}
 	options.Cache.DefaultLabelSelector = b.typed.selector
