@@ -50,7 +50,7 @@ import (
 // No write holds up reads for more than an hour. One whose outcome is unknown,
 // or that the cache may be filtering out, does so for 5 minutes unless it had a
 // GenerateName. The latter also ends when the cache shows a later version of any
-// object of that kind in that namespace.
+// object of that kind in that namespace, and any other write 2s after that.
 //
 // # Writes
 //
@@ -60,7 +60,7 @@ import (
 // exists and is not terminating, Create succeeds with it.
 //
 // DeleteAllOf first lists from the server, to learn what it will delete. Dry runs
-// are not recorded, and a write that may have landed is never sent again unasked.
+// are not recorded. The client never retries a write that may have landed.
 func Client(c client.Client, live client.Reader) client.Client {
 	switch {
 	case c == nil:

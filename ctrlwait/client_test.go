@@ -117,7 +117,7 @@ func TestAGetReadsTheWrite(t *testing.T) {
 		require.NoError(b, err)
 		assert.Equal(b, controllerutil.OperationResultCreated, done)
 	})
-	onBoth(t, "but without leave to get, it waits as a list does", setup{}, func(b *bench) {
+	onBoth(t, "but without permission to get, it waits as a list does", setup{}, func(b *bench) {
 		b.liveError = errForbidden
 		get := func(ctx context.Context) error { return b.Get(ctx, keyA, &corev1.Pod{}) }
 		b.must(b.createPod)
@@ -433,7 +433,7 @@ func TestAFailedCreateKeepsItsName(t *testing.T) {
 		assert.True(b, again(b, func() { time.Sleep(20*time.Minute - ms) }))
 		assert.Len(b, b.server.pods, 1)
 	})
-	onBoth(t, "even without leave to get", setup{}, func(b *bench) {
+	onBoth(t, "even without permission to get", setup{}, func(b *bench) {
 		b.liveError = errForbidden
 		b.must(b.listPods)
 		lose(b, pod(""))

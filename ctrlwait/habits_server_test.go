@@ -1,6 +1,7 @@
 package ctrlwait_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,7 +114,8 @@ func takeSlots(lag time.Duration) func(*program) string {
 var habits = []struct {
 	name string
 	run  func(*program) string
-	// wrapped is the result under Reconciler, if that is not right.
+	want string // if it is not right
+	// wrapped is another result that Reconciler may give.
 	wrapped string
 }{
 	{name: "creates an object, and then gets it", run: func(p *program) string {
@@ -201,7 +203,7 @@ var habits = []struct {
 		}
 		return right
 	}},
-	{name: "lists after 100 creates got a 503, one landed, and gets hang", run: func(p *program) string {
+	{name: "lists after 100 creates got a 503, one landed, and gets hang", want: "an error", run: func(p *program) string {
 		p.stall()
 		hang := func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()
@@ -222,7 +224,7 @@ var habits = []struct {
 				assert.Error(p, p.client.Create(ctx, p.configMap("", strconv.Itoa(i))))
 			}
 			if _, err := p.count(ctx); isPending(err) {
-				result = right
+				result = "an error"
 			}
 			return nil
 		})
@@ -238,7 +240,7 @@ func TestHabits(t *testing.T) {
 			result := h.run(startProgram(t, k))
 			// A limit that the docs admit depends on timing, so it is not demanded.
 			if !k.control && (!k.wrapped || result != h.wrapped) {
-				assert.Equal(t, right, result)
+				assert.Equal(t, cmp.Or(h.want, right), result)
 			}
 			return result
 		})

@@ -33,7 +33,7 @@ import (
 //
 // The server's answer moves a record to stored, filtered or gone, from any
 // outcome. So does the reply to a later write, from unknown, deleted or gone. A
-// 403 ends a record whose outcome is unknown, and so does its lifetime any record.
+// 403 ends a record whose outcome is unknown. Every record ends with its lifetime.
 type outcome uint8
 
 const (

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// This file needs controller-runtime v0.25. The module in the folder newest builds it.
+// This file needs controller-runtime v0.25. See newest/doc.go.
 func init() {
 	controls = append(controls, contender{name: "upstream", control: true, newManager: func(config *rest.Config, o ctrl.Options) (ctrl.Manager, error) {
 		o.Client.Cache = cmp.Or(o.Client.Cache, &client.CacheOptions{})
