@@ -1,22 +1,26 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-MODULES := . ctrlwait ctrlwait/newest waitfix compare examples/controller examples/provider
+IMPORTABLE := . ctrlwait httpwait
+MODULES := $(IMPORTABLE) ctrlwait/newest waitfix compare examples/controller examples/provider
 
-RELEASED := 6d8da3e
+RELEASED := 93ecf06
 
-.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-ctrlwait e2e-controller bench-ctrlwait e2e-provider e2e-waitfix install bench chart
+# Fails if cover.out reaches less than the given percentage of statements.
+COVERS = go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= $(1) } END { exit !ok }'
+
+.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-httpwait e2e-ctrlwait e2e-controller bench-ctrlwait e2e-provider e2e-waitfix install bench chart
 
 test:
 	go test -race ./...
 
 test-go1.25:
 	go=$$(scripts/tool go1.25); unset GOROOT; export GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc; \
-	"$$go" version; "$$go" test -race ./...
+	"$$go" version; "$$go" test -race ./...; "$$go" test -C httpwait -race .
 
 # The package's own tests must reach 97% of it, and pass in any order.
 cover:
 	go test -count=50 -shuffle=on -coverprofile=cover.out .
-	go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= 97 } END { exit !ok }'
+	$(call COVERS,97)
 
 lint:
 	lint=$$(scripts/tool golangci-lint); \
@@ -24,24 +28,34 @@ lint:
 
 # apidiff exits 0 whatever it finds, so its output decides.
 api:
-	apidiff=$$(scripts/tool apidiff); module=$$(go list -m); old=$$(mktemp -d); trap 'rm -rf "$$old"' EXIT; \
-	git archive $(RELEASED) | tar -x -C "$$old"; (cd "$$old" && "$$apidiff" -w api "$$module"); \
-	changes=$$("$$apidiff" -incompatible "$$old/api" "$$module"); \
-	[[ -z $$changes ]] || { echo "incompatible with $(RELEASED):"; echo "$$changes"; exit 1; }
+	apidiff=$$(scripts/tool apidiff); old=$$(mktemp -d); trap 'rm -rf "$$old"' EXIT; \
+	git archive $(RELEASED) | tar -x -C "$$old"; \
+	for m in $(IMPORTABLE); do \
+	  module=$$(go list -C $$m -m); \
+	  [[ -d $$old/$$m ]] || { echo "$$module is new since $(RELEASED)"; continue; }; \
+	  (cd "$$old/$$m" && "$$apidiff" -w "$$old/api" "$$module"); \
+	  changes=$$(cd $$m && "$$apidiff" -incompatible "$$old/api" "$$module"); \
+	  [[ -z $$changes ]] || { echo "$$module is incompatible with $(RELEASED):"; echo "$$changes"; exit 1; }; \
+	done
 
 compare:
 	cd compare && go test -race -count=1 -timeout=20m -v -skip BadDay .
 
 badday:
-	cd compare && go test -count=1 -v -run BadDay .
+	cd compare && go test -count=1 -timeout=30m -v -run BadDay .
 
 soak:
 	cd compare && go test -race -count=1 -timeout=1h -v -run 'Stress|Linearizable' . -soak
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzCheckpoint -fuzztime 1m .
+	go test -C httpwait -run '^$$' -fuzz FuzzHeaders -fuzztime 1m .
 
-e2e: e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix
+e2e: e2e-httpwait e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix
+
+# Its tests must reach 97% of it.
+e2e-httpwait:
+	cd httpwait; go test -race -count=3 -shuffle=on -coverprofile=cover.out .; $(call COVERS,97)
 
 FIND_APISERVER = TEST_ASSET_KUBE_APISERVER=$$(scripts/tool kube-apiserver); TEST_ASSET_ETCD=$$(scripts/tool etcd); \
 	export TEST_ASSET_KUBE_APISERVER TEST_ASSET_ETCD
@@ -64,8 +78,7 @@ e2e-provider:
 
 # Its tests must reach 93% of it.
 e2e-waitfix:
-	cd waitfix; go test -count=1 -timeout=20m -v -coverprofile=cover.out .; \
-	go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= 93 } END { exit !ok }'
+	cd waitfix; go test -count=1 -timeout=20m -v -coverprofile=cover.out .; $(call COVERS,93)
 
 install:
 	scripts/check-install
@@ -77,4 +90,4 @@ bench:
 	"$$benchstat" bench.out; go run ./ratios <bench.out
 
 chart:
-	cd compare && go test -count=1 -run 'Chart|BadDayPeers' . -update
+	cd compare && go test -count=1 -run 'Chart|BadDayPeers|BadDayOverHTTP' . -update

@@ -20,7 +20,7 @@ type BackoffManager interface {
 //
 // The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
 //
-// New code should use [Loop].
+// Deprecated: Use [Loop], or [DelayFunc.Until].
 func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDuration time.Duration, backoffFactor, jitter float64, c interface {
 	Now() time.Time
 	NewTimer(time.Duration) T
@@ -47,7 +47,7 @@ func NewExponentialBackoffManager[T ClockTimer](initBackoff, maxBackoff, resetDu
 //
 // The clock c is usually one from k8s.io/utils/clock; T is inferred from it.
 //
-// New code should use [Loop].
+// Deprecated: Use [Loop], or [DelayFunc.Until].
 func NewJitteredBackoffManager[T ClockTimer](duration time.Duration, jitter float64, c interface{ NewTimer(time.Duration) T }) BackoffManager {
 	return newManager(timerFunc(c), Backoff{Duration: duration, Jitter: jitter}.DelayFunc())
 }

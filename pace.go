@@ -81,9 +81,7 @@ const (
 func (p *pace) closed() bool { return p.unproven && p.lead >= closingLead }
 
 // probing reports whether p has more to learn from fresh callers than from others.
-func (p *pace) probing() bool {
-	return p.test.turnsLeft > 0 || p.closed() || p.rate > 0 && p.doubling
-}
+func (p *pace) probing() bool { return p.test.turnsLeft > 0 || p.closed() }
 
 // current returns the rate at now, or +Inf if there is no limit.
 func (p *pace) current(now time.Time) float64 {
@@ -119,7 +117,9 @@ func (p *pace) delay(now time.Time, c caller) time.Duration {
 	if c.fresh() { // it must not wait behind the callers of a locked resource
 		return min(gap, time.Second) - now.Sub(p.lastFreshTurn)
 	}
-	return min(gap, max(now.Sub(p.cutAt)/100, time.Second), 10*time.Second) - now.Sub(p.lastTurn)
+	// Each refusal lengthens the caller's own pauses too, so a few are not probed often.
+	spared := time.Duration(min(c.refusals, mostRefusals)) * time.Second
+	return min(gap, max(spared, now.Sub(p.cutAt)/100), 10*time.Second) - now.Sub(p.lastTurn)
 }
 
 // arrive notes that c has found the queue empty. If it is back from a refusal, a

@@ -111,7 +111,7 @@ func TestProbesThinOutInALongOutage(t *testing.T) {
 		refuse(t, throttle, 7)
 		_ = wait.Do(deadlineIn(t, time.Hour), wait.Policy{Interval: ms, Grace: -1, Throttle: throttle}, tl.failing(errTooMany))
 		calls := tl.times()
-		assert.Equal(t, sec, calls[10]-calls[9])
+		assert.Equal(t, seconds(1, 3, 6, 9), []time.Duration{calls[1] - calls[0], calls[2] - calls[0], calls[3] - calls[0], calls[4] - calls[0]})
 		assert.Equal(t, 10*sec, calls[len(calls)-1]-calls[len(calls)-2])
 	})
 }

@@ -111,7 +111,7 @@ func pollWithDelay(r *run, first pause, delay DelayFunc, sliding bool, condition
 // is left out. A pause that reaches the timeout ends there with one last call.
 // An interval of 0 or less gives an error that matches [ErrInvalid].
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
 	if interval <= 0 {
 		return invalidInterval(ctx, interval)
@@ -128,7 +128,7 @@ func PollWithContext(ctx context.Context, interval, timeout time.Duration, condi
 // end of that call, and the timeout from its start. A bad interval is reported
 // only if a second call is needed.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
 	return pollWithTimeout(ctx, pause{kind: skipped}, interval, timeout, condition)
 }
@@ -169,70 +169,70 @@ func invalidInterval(ctx context.Context, d time.Duration) error {
 
 // Poll is [PollWithContext] without a context.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func Poll(interval, timeout time.Duration, condition ConditionFunc) error {
 	return PollWithContext(context.Background(), interval, timeout, condition.WithContext())
 }
 
 // PollImmediate is [PollImmediateWithContext] without a context.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediate(interval, timeout time.Duration, condition ConditionFunc) error {
 	return PollImmediateWithContext(context.Background(), interval, timeout, condition.WithContext())
 }
 
 // PollInfinite is [Poll] without a timeout.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollInfinite(interval time.Duration, condition ConditionFunc) error {
 	return Poll(interval, 0, condition)
 }
 
 // PollImmediateInfinite is [PollImmediate] without a timeout.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateInfinite(interval time.Duration, condition ConditionFunc) error {
 	return PollImmediate(interval, 0, condition)
 }
 
 // PollInfiniteWithContext is [PollWithContext] without a timeout.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollInfiniteWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollWithContext(ctx, interval, 0, condition)
 }
 
 // PollImmediateInfiniteWithContext is [PollImmediateWithContext] without a timeout.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateInfiniteWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollImmediateWithContext(ctx, interval, 0, condition)
 }
 
 // PollUntilWithContext is the same as [PollInfiniteWithContext].
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollUntilWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollWithContext(ctx, interval, 0, condition)
 }
 
 // PollImmediateUntilWithContext is the same as [PollImmediateInfiniteWithContext].
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateUntilWithContext(ctx context.Context, interval time.Duration, condition ConditionWithContextFunc) error {
 	return PollImmediateWithContext(ctx, interval, 0, condition)
 }
 
 // PollUntil is [PollUntilWithContext] with a stop channel.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollUntil(interval time.Duration, condition ConditionFunc, stopCh <-chan struct{}) error {
 	return PollUntilWithContext(ContextForChannel(stopCh), interval, condition.WithContext())
 }
 
 // PollImmediateUntil is [PollImmediateUntilWithContext] with a stop channel.
 //
-// New code should use [For].
+// Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateUntil(interval time.Duration, condition ConditionFunc, stopCh <-chan struct{}) error {
 	return PollImmediateUntilWithContext(ContextForChannel(stopCh), interval, condition.WithContext())
 }

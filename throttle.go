@@ -14,8 +14,8 @@ import (
 // A refusal is an error marked [Throttled] or [RetryAfter]. Many refusals have
 // nothing to do with the rate, so the Throttle slows nobody until it has seen
 // the API refuse several callers at once. While the API refuses everything, it
-// lets one call through each second, and fewer in a long outage, down to one in 10
-// seconds. A RetryAfter holds only the wait that got it.
+// lets single calls through, 1 to 10 seconds apart. A RetryAfter holds only the
+// wait that got it.
 //
 // First attempts and later ones take turns in alternation, each in order of
 // arrival, so that new work does not queue behind a crowd of polls. A first
@@ -235,8 +235,8 @@ func (t *Throttle) precedes(a, b *ticket) bool {
 	switch {
 	case a.last != b.last:
 		return a.last
-	case t.pace.probing() && a.fresh() != b.fresh():
-		return a.fresh()
+	case t.pace.probing() && a.refusals != b.refusals:
+		return a.refusals < b.refusals
 	case a.later != b.later:
 		return a.later == t.laterNext
 	default:

@@ -2,10 +2,12 @@ package compare
 
 import (
 	"context"
+	"go/doc"
 	"go/types"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -91,6 +93,36 @@ func TestEveryExportedNameExists(t *testing.T) {
 			}
 		}
 	}
+}
+
+// deprecated returns the exported names of a package that linters warn of.
+func deprecated(t *testing.T, path string) (names []string) {
+	pkgs, err := packages.Load(&packages.Config{Mode: packages.NeedSyntax | packages.NeedFiles}, path)
+	require.NoError(t, err)
+	docs, err := doc.NewFromFiles(pkgs[0].Fset, pkgs[0].Syntax, path)
+	require.NoError(t, err)
+	add := func(text string, name ...string) {
+		if strings.Contains("\n\n"+text, "\n\nDeprecated: ") {
+			names = append(names, name...)
+		}
+	}
+	funcs, values := docs.Funcs, slices.Concat(docs.Vars, docs.Consts)
+	for _, typ := range docs.Types {
+		add(typ.Doc, typ.Name)
+		funcs, values = slices.Concat(funcs, typ.Funcs, typ.Methods), slices.Concat(values, typ.Vars, typ.Consts)
+	}
+	for _, f := range funcs {
+		add(f.Doc, f.Name)
+	}
+	for _, v := range values {
+		add(v.Doc, v.Names...)
+	}
+	return names
+}
+
+func TestWhatKubernetesHasDeprecatedIsDeprecated(t *testing.T) {
+	ours := append(deprecated(t, "github.com/wait/wait"), "ErrWaitTimeout") // the typed API uses it
+	assert.ElementsMatch(t, deprecated(t, "k8s.io/apimachinery/pkg/util/wait"), ours)
 }
 
 // Assignments that migrated programs make.

@@ -226,28 +226,14 @@ func TestBadDayPeers(t *testing.T) {
 	}
 }
 
-// drawBadDay draws each client's calls, served and refused, and its delay.
 func drawBadDay(clients []client, tabs []tab) string {
-	var svg strings.Builder
-	add := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
-	var most tab
-	for _, t := range tabs {
-		most.calls, most.delay = max(most.calls, t.calls), max(most.delay, t.delay)
-	}
-	height := 70 + 28*len(tabs)
-	add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 820 %d" font-family="sans-serif" font-size="13">`, height)
-	add(`<rect width="820" height="%d" fill="white"/>`, height)
-	add(`<text x="410" y="22" font-size="15" text-anchor="middle">1,000 waits on a bad day (less is better)</text>`)
-	add(`<text x="230" y="48">API calls: <tspan fill="#0369a1">served</tspan> and <tspan fill="#c2410c">refused</tspan></text>`)
-	add(`<text x="590" y="48">mean delay in noticing</text>`)
+	columns := []barColumn{{title: "API calls"}, {title: "of which refused"}, {title: "mean delay in noticing", unit: "s"}}
+	var names []string
 	for i, t := range tabs {
-		y := 60 + 28*i
-		served, all, delay := 290*(t.calls-t.refused)/most.calls, 290*t.calls/most.calls, 170*t.delay/most.delay
-		add(`<text x="220" y="%d" text-anchor="end">%s</text>`, y+14, clients[i].name)
-		add(`<rect x="230" y="%d" width="%d" height="18" fill="#c2410c"/><rect x="230" y="%[1]d" width="%[3]d" height="18" fill="#0369a1"/>`, y, all, served)
-		add(`<text x="%d" y="%d">%d</text>`, 236+all, y+14, t.calls)
-		add(`<rect x="590" y="%d" width="%d" height="18" fill="#64748b"/><text x="%d" y="%d">%.0fs</text>`, y, delay, 596+delay, y+14, t.delay.Seconds())
+		names = append(names, clients[i].name)
+		for j, n := range []int{t.calls, t.refused, int(t.delay.Round(sec) / sec)} {
+			columns[j].values = append(columns[j].values, n)
+		}
 	}
-	add(`</svg>`)
-	return svg.String()
+	return drawBars("1,000 waits on a bad day (less is better)", names, columns)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -100,4 +101,33 @@ func TestChart(t *testing.T) {
 	stored, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, chart, string(stored), `run "make chart"`)
+}
+
+// A barColumn has one value for each row of a bar chart.
+type barColumn struct {
+	title, unit string
+	values      []int
+}
+
+// drawBars draws up to three columns of bars, each to its own scale.
+func drawBars(title string, rows []string, columns []barColumn) string {
+	var svg strings.Builder
+	add := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
+	height := 70 + 28*len(rows)
+	add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 820 %d" font-family="sans-serif" font-size="13">`, height)
+	add(`<rect width="820" height="%d" fill="white"/>`, height)
+	add(`<text x="410" y="22" font-size="15" text-anchor="middle">%s</text>`, title)
+	for i, name := range rows {
+		add(`<text x="220" y="%d" text-anchor="end">%s</text>`, 74+28*i, name)
+	}
+	for j, c := range columns {
+		x := 230 + 195*j
+		add(`<text x="%d" y="48">%s</text>`, x, c.title)
+		for i, v := range c.values {
+			y, width := 60+28*i, 130*v/max(slices.Max(c.values), 1)
+			add(`<rect x="%d" y="%d" width="%d" height="18" fill="#0369a1"/><text x="%d" y="%d">%d%s</text>`, x, y, width, x+width+6, y+14, v, c.unit)
+		}
+	}
+	add(`</svg>`)
+	return svg.String()
 }

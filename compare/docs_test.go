@@ -33,7 +33,7 @@ func read(t *testing.T, patterns ...string) map[string]string {
 func TestCodeInDocsComesFromExamples(t *testing.T) {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	var examples string
-	for _, text := range read(t, "../example*_test.go", "../ctrlwait/example_test.go", "../ctrlwait/recipes_test.go") {
+	for _, text := range read(t, "../example*_test.go", "../*wait/example_test.go", "../ctrlwait/recipes_test.go") {
 		examples += squeeze(text)
 	}
 	for path, text := range read(t, "../README.md", "../docs/*.md") {
@@ -45,7 +45,7 @@ func TestCodeInDocsComesFromExamples(t *testing.T) {
 
 // A documentation site makes its playground from Play.
 func TestEveryExampleStandsAlone(t *testing.T) {
-	for path, text := range read(t, "../example*_test.go", "../ctrlwait/example_test.go") {
+	for path, text := range read(t, "../example*_test.go", "../*wait/example_test.go") {
 		file, err := parser.ParseFile(token.NewFileSet(), path, text, parser.ParseComments)
 		require.NoError(t, err)
 		for _, example := range doc.Examples(file) {

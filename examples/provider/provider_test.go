@@ -155,7 +155,7 @@ func TestApplyAndDestroy(t *testing.T) {
 		}
 	})
 	assert.Regexp(t, `database id\d: attempt \d+ at \S+: state creating, next in 50ms: waiting for capacity`, w.log())
-	assert.Regexp(t, `database id\d: attempt \d+ at \S+: next in 50ms: GET /databases: 429`, w.log())
+	assert.Regexp(t, `GET 127.0.0.1:\d+: attempt 1 at \S+: next in \S+: 429`, w.log())
 	assert.Regexp(t, `attempt \d+ at \S+: wanted available, state creating, next in 250ms`, w.log())
 }
 
@@ -248,14 +248,16 @@ func TestABadIDFailsOnlyItsOwnWait(t *testing.T) {
 func TestRetryAfterIsObeyed(t *testing.T) {
 	for name, c := range map[string]struct {
 		status int
-		header func() string
+		header func(now time.Time) string
 	}{
-		"seconds, on a 429": {http.StatusTooManyRequests, func() string { return "2" }},
-		"a date, on a 503":  {http.StatusServiceUnavailable, func() string { return time.Now().Add(3 * time.Second).UTC().Format(http.TimeFormat) }},
+		"seconds, on a 429": {http.StatusTooManyRequests, func(time.Time) string { return "2" }},
+		"a date, on a 503":  {http.StatusServiceUnavailable, func(now time.Time) string { return now.Add(2 * time.Second).Format(http.TimeFormat) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cloud := &cloud{fault: onCall(list, 2, func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
-				w.Header().Set("Retry-After", c.header())
+				now := time.Now().Add(-time.Hour).UTC() // by the cloud's clock
+				w.Header().Set("Date", now.Format(http.TimeFormat))
+				w.Header().Set("Retry-After", c.header(now))
 				w.WriteHeader(c.status)
 			})}
 			newWorkspace(t, cloud, resources("fine", "2m", 3, "database")).must(changing("apply")...)

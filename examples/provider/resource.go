@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/wait/wait"
 )
 
 const (
@@ -25,6 +29,14 @@ const (
 	// object has been seen. Without it a 404 would be taken for "gone".
 	visibleByKey = "visible_by"
 )
+
+// An object is a server or a database, as the cloud describes it.
+type object struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	State  string `json:"state"`
+	Reason string `json:"reason"` // why it is in that state
+}
 
 // A cloudResource is what the two resources have in common: all but the waits.
 type cloudResource struct {
@@ -116,7 +128,10 @@ func (r *cloudResource) delete(ctx context.Context, id string, visibleBy, deadli
 			return err
 		}
 	}
-	if err := r.client.delete(ctx, objectPath(r.kind, id), deadline); err != nil {
+	err := wait.For(ctx, r.client.until(deadline), func(ctx context.Context) (bool, error) {
+		return true, r.client.request(ctx, http.MethodDelete, objectPath(r.kind, id), nil)
+	})
+	if err != nil && !errors.Is(err, wait.ErrAbsent) {
 		return err
 	}
 	return r.waitGone(ctx, r.client, id, deadline)
@@ -141,6 +156,10 @@ func deadlineOf(ctx context.Context, timeout func(context.Context, time.Duration
 	diags.Append(problems...)
 	return time.Now().Add(d)
 }
+
+// remaining returns a Timeout that allows one attempt, however late it is.
+// 0 would mean no limit, and a negative one no attempt.
+func remaining(deadline time.Time) time.Duration { return max(time.Until(deadline), time.Nanosecond) }
 
 // visibleByOf returns the time under visibleByKey, or the zero time.
 func visibleByOf(ctx context.Context, private func(context.Context, string) ([]byte, diag.Diagnostics), diags *diag.Diagnostics) (t time.Time) {

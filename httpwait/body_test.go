@@ -1,0 +1,157 @@
+package httpwait_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func (a *api) post(ctx context.Context, body io.Reader, length int) *http.Request {
+	req := request(ctx, "POST")
+	closer, ok := body.(io.ReadCloser)
+	if !ok {
+		closer = io.NopCloser(body)
+	}
+	req.Body, req.ContentLength = a.track(closer), int64(length)
+	return req
+}
+
+func TestARequestsBodyIsReplayed(t *testing.T) {
+	const mib = 1 << 20
+	for name, c := range map[string]struct {
+		size, length int
+		getBody      bool
+		attempts     int
+	}{
+		"through GetBody":         {mib + 1, mib + 1, true, 2},
+		"from a buffer":           {mib, mib, false, 2},
+		"unless it is long":       {mib + 1, mib + 1, false, 1},
+		"or of an unknown length": {5, -1, false, 1},
+		"or its length is unset":  {5, 0, false, 1},
+	} {
+		scenario(t, name, func(t *testing.T, a *api) {
+			text := strings.Repeat("x", c.size)
+			req := a.post(t.Context(), strings.NewReader(text), c.length)
+			if c.getBody {
+				req.GetBody = func() (io.ReadCloser, error) { return a.track(io.NopCloser(strings.NewReader(text))), nil }
+			}
+			body := req.Body
+			a.script(reply(429), reply(201))
+			resp, err := a.RoundTrip(req)
+			require.NoError(t, err)
+			require.NoError(t, resp.Body.Close())
+
+			assert.Equal(t, []int{429, 201}[c.attempts-1], resp.StatusCode)
+			assert.True(t, strings.Join(a.sent, ",")+"," == strings.Repeat(text+",", c.attempts), "what was sent")
+			assert.Same(t, req, resp.Request)
+			assert.True(t, req.Body == body && (req.GetBody != nil) == c.getBody, "the request is not modified")
+		})
+	}
+}
+
+func TestARequestsBodyFails(t *testing.T) {
+	scenario(t, "in GetBody", func(t *testing.T, a *api) {
+		req := a.post(t.Context(), strings.NewReader("x"), 1)
+		req.GetBody = func() (io.ReadCloser, error) { return nil, errBoom }
+		a.script(reply(429))
+		assert.Equal(t, replied(429), a.send(req))
+		a.expect(seconds(0), sec)
+	})
+	scenario(t, "in Read", func(t *testing.T, a *api) {
+		assert.Equal(t, errBoom, a.send(a.post(t.Context(), iotest.ErrReader(errBoom), 1)).err)
+	})
+	scenario(t, "by its length", func(t *testing.T, a *api) {
+		for _, text := range []string{"x", "xyz"} {
+			assert.ErrorContains(t, a.send(a.post(t.Context(), strings.NewReader(text), 2)).err, "ContentLength of 2")
+		}
+	})
+	scenario(t, "by never coming", func(t *testing.T, a *api) {
+		r, _ := io.Pipe()
+		assert.Equal(t, context.DeadlineExceeded, a.send(a.post(deadlineIn(t, sec), r, 2)).err)
+		a.expect(nil, sec)
+	})
+}
+
+func TestClassifySeesTheStartOfABody(t *testing.T) {
+	long := strings.Repeat("0123456789", 10_000)
+	for name, c := range map[string]struct {
+		parts []string // 1.5s apart
+		start string
+		at    time.Duration
+	}{
+		"long": {[]string{long}, long[:64<<10], 0},
+		"slow": {[]string{"a", "b", "c", "d"}, "ab", 2 * sec},
+	} {
+		scenario(t, name, func(t *testing.T, a *api) {
+			var start string
+			var at time.Duration
+			a.Classify = func(_ *http.Response, body []byte) error {
+				start, at = string(body), a.now()
+				return nil
+			}
+			a.script(reply(400).withBody(func(w io.Writer) {
+				for _, part := range c.parts {
+					_, _ = io.WriteString(w, part)
+					time.Sleep(1500 * ms)
+				}
+			}))
+			assert.Equal(t, outcome{code: 400, body: strings.Join(c.parts, "")}, a.do("GET"))
+			assert.Equal(t, c.start, start)
+			assert.Equal(t, c.at, at)
+		})
+	}
+}
+
+func TestTheBodyOfARetriedReply(t *testing.T) {
+	scenario(t, "is closed before the pause", func(t *testing.T, a *api) {
+		a.script(reply(429), reply(200))
+		time.AfterFunc(sec/2, func() { assert.Zero(t, a.open.Load()) })
+		assert.Equal(t, replied(200), a.do("GET"))
+	})
+	scenario(t, "may never end", func(t *testing.T, a *api) {
+		a.script(reply(429).withBody(func(io.Writer) { time.Sleep(time.Minute) }), reply(200))
+		assert.Equal(t, replied(200), a.do("GET"))
+		a.expect(seconds(0, 3), 3*sec)
+	})
+	scenario(t, "keeps its error", func(t *testing.T, a *api) {
+		a.Policy.Attempts = 1
+		a.script(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: 429, Body: io.NopCloser(io.MultiReader(strings.NewReader("ab"), iotest.ErrReader(errBoom)))}, nil
+		})
+		assert.Equal(t, outcome{429, "ab", errBoom}, a.do("GET"))
+	})
+}
+
+type zeros struct{}
+
+func (zeros) Read(b []byte) (int, error) { clear(b); return len(b), nil }
+
+func TestMemoryDoesNotGrowWithABody(t *testing.T) {
+	const size = 64 << 20
+	virtual(t, func(t *testing.T, a *api) {
+		var sent int64
+		a.Base = answer(func(req *http.Request) (*http.Response, error) {
+			sent, _ = io.Copy(io.Discard, req.Body)
+			return &http.Response{StatusCode: 429, Body: io.NopCloser(io.LimitReader(zeros{}, size))}, req.Body.Close()
+		})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		resp, err := a.RoundTrip(a.post(t.Context(), io.LimitReader(zeros{}, size), size))
+		require.NoError(t, err)
+		received, err := io.Copy(io.Discard, resp.Body)
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		runtime.ReadMemStats(&after)
+
+		assert.Equal(t, []int64{size, size}, []int64{sent, received})
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+	})
+}
