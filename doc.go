@@ -25,18 +25,21 @@
 // metrics, and [WithMaxPause] speeds waits up in tests. Everything works inside
 // testing/synctest.
 //
-// For controller-runtime, see the module github.com/wait/wait/ctrlwait.
+// Two nested modules each take one line to adopt:
+// github.com/wait/wait/httpwait paces and retries an HTTP client, and
+// github.com/wait/wait/ctrlwait gives controller-runtime a client that
+// reads its own writes.
 //
 // # Coming from Kubernetes or Terraform
 //
-// The other names are there so that existing code needs only a new import.
+// The other names are there so that most existing code can just change its import.
 //
 // From k8s.io/apimachinery/pkg/util/wait come [Until] and its variants, every
 // Poll function, [Backoff], [BackoffManager], [DelayFunc], [Timer], [Group] and
 // [Interrupted]. From the helper/retry package of the Terraform plugin SDK come
 // [StateChangeConf], [RetryContext] and their error types.
 //
-// They behave as the originals do, less their faults; docs/migrating.md in the
-// module lists each difference. The command
+// They behave as the originals do, with the bug fixes and other differences that
+// docs/migrating.md in the module lists. The command
 // github.com/wait/wait/waitfix moves a whole module.
 package wait

@@ -16,7 +16,8 @@ func ExamplePolicy_attemptTimeout() {
 	policy := wait.Policy{Interval: time.Millisecond, AttemptTimeout: 10 * time.Millisecond, Timeout: time.Minute}
 
 	err := wait.For(context.Background(), policy, func(ctx context.Context) (bool, error) {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			<-ctx.Done() // the call hangs
 			return false, ctx.Err()
 		}
@@ -32,7 +33,8 @@ func ExamplePolicy_maxConsecutiveErrors() {
 	policy := wait.Policy{Interval: time.Millisecond, MaxConsecutiveErrors: 8, Timeout: 2 * time.Hour}
 
 	err := wait.For(context.Background(), policy, func(context.Context) (bool, error) {
-		if polls++; polls <= 3 {
+		polls++
+		if polls <= 3 {
 			return false, nil
 		}
 		return false, wait.Transient(errors.New("503 from the API"))
@@ -77,13 +79,35 @@ func ExampleThrottle() {
 	// Output: 0 replies left: <nil>
 }
 
-// A refusal says nothing of the resource, so it is no error in a row.
+// Here the API's replies say how many calls remain, and when the quota is reset.
+func ExampleThrottle_SetQuota() {
+	type reply struct {
+		Remaining int
+		Reset     time.Duration
+	}
+	call := func(context.Context) (reply, error) { return reply{4999, time.Hour}, nil }
+	throttle := new(wait.Throttle)
+
+	err := wait.Do(context.Background(), wait.Policy{Attempts: 5, Throttle: throttle}, func(ctx context.Context) error {
+		r, err := call(ctx)
+		if err == nil {
+			throttle.SetQuota(r.Remaining, r.Reset)
+		}
+		return err
+	})
+
+	fmt.Println(err)
+	// Output: <nil>
+}
+
+// Refusals do not count toward MaxConsecutiveErrors.
 func ExampleThrottled() {
 	policy := wait.Policy{Interval: time.Millisecond, MaxConsecutiveErrors: 1, Throttle: new(wait.Throttle)}
 	calls := 0
 
 	err := wait.Do(context.Background(), policy, func(context.Context) error {
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return wait.Throttled(errors.New("429 from the API"))
 		}
 		return nil
@@ -141,20 +165,21 @@ func ExampleBatch() {
 	interval := 10 * time.Millisecond
 
 	batch := &wait.Batch[string, database]{
-		Fetch:        listDatabases, // marks its errors, as any callback does
-		Interval:     interval,
-		MaxKeys:      100,
-		Concurrency:  4,
-		FetchTimeout: 30 * time.Second,
-		Throttle:     new(wait.Throttle),
-		SplitOn:      func(err error) bool { return errors.Is(err, errBadID) },
+		Fetch:    listDatabases, // marks its errors, as any callback does
+		Interval: interval,
+		MaxKeys:  100,
+		Throttle: new(wait.Throttle),
+		SplitOn:  func(err error) bool { return errors.Is(err, errBadID) },
 	}
 	waitFor := func(ctx context.Context, id string) (database, error) {
-		policy := wait.Policy{Name: id, Interval: interval / 5, Timeout: 20 * time.Minute, Grace: interval + 2*batch.FetchTimeout}
+		policy := wait.Policy{Name: "database", Interval: interval / 5, Timeout: 20 * time.Minute, Grace: interval + time.Minute}
 		states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
 		return wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
 			db, err := batch.Get(ctx, id)
-			return db, db.State, err
+			if err != nil {
+				return db, "", err
+			}
+			return db, db.State, nil
 		})
 	}
 

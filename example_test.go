@@ -14,20 +14,45 @@ import (
 
 // The examples use WithMaxPause, or short intervals, so that they run at once.
 
+// This waits for a server to start. The first poll fails, and the wait goes on
+// because the error is marked as transient.
+func Example() {
+	polls := 0
+	getServerState := func(context.Context) (string, error) {
+		polls++
+		if polls == 1 {
+			return "", wait.Transient(errors.New("503 from the API"))
+		}
+		return "running", nil
+	}
+
+	policy := wait.Policy{Name: "server", Interval: 10 * time.Millisecond, Timeout: time.Minute}
+	err := wait.For(context.Background(), policy, func(ctx context.Context) (bool, error) {
+		state, err := getServerState(ctx)
+		return state == "running", err
+	})
+
+	fmt.Println(polls, err)
+	// Output: 2 <nil>
+}
+
 func ExampleForState() {
 	ctx := wait.WithMaxPause(context.Background(), time.Millisecond)
 	type database struct{ State string }
 	replies := []string{"creating", "backing-up", "available"}
-	getDatabase := func(context.Context, string) (database, error) {
+	getDatabase := func(context.Context, string) (*database, error) {
 		defer func() { replies = replies[1:] }()
-		return database{replies[0]}, nil
+		return &database{replies[0]}, nil
 	}
 
 	policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
 	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
-	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
+	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (*database, string, error) {
 		db, err := getDatabase(ctx, "orders-db")
-		return db, db.State, err
+		if err != nil {
+			return nil, "", err
+		}
+		return db, db.State, nil
 	})
 
 	fmt.Println(db.State, err)
@@ -61,10 +86,13 @@ func ExampleForState_afterAnUpdate() {
 	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
 	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
 		db, err := getDatabase(ctx)
-		if err == nil && db.State == "available" && db.Size != wantedSize {
+		switch {
+		case err != nil:
+			return db, "", err
+		case db.State == "available" && db.Size != wantedSize:
 			return db, "not updated", wait.Note("its size is still " + db.Size)
 		}
-		return db, db.State, err
+		return db, db.State, nil
 	})
 
 	fmt.Println(db, err)
@@ -141,7 +169,8 @@ func ExampleDo() {
 	tries := 0
 
 	err := wait.Do(context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 5, Jitter: 0.2}, func(context.Context) error {
-		if tries++; tries < 3 {
+		tries++
+		if tries < 3 {
 			return errors.New("503 from the API")
 		}
 		return nil
@@ -155,7 +184,8 @@ func ExampleDoValue() {
 	tries := 0
 
 	token, err := wait.DoValue(context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 5}, func(context.Context) (string, error) {
-		if tries++; tries < 2 {
+		tries++
+		if tries < 2 {
 			return "", errors.New("503 from the API")
 		}
 		return "s3cret", nil
@@ -181,7 +211,8 @@ func ExampleTransient() {
 	polls := 0
 
 	err := wait.For(context.Background(), wait.Policy{Interval: time.Millisecond}, func(context.Context) (bool, error) {
-		if polls++; polls == 1 {
+		polls++
+		if polls == 1 {
 			return false, wait.Transient(errors.New("503 from the API")) // unmarked, it would end the wait
 		}
 		return true, nil
@@ -280,7 +311,8 @@ func ExampleUntilWithContext() {
 
 	runs := 0
 	wait.UntilWithContext(ctx, func(context.Context) {
-		if runs++; runs == 3 {
+		runs++
+		if runs == 3 {
 			cancel()
 		}
 	}, time.Millisecond)

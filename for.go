@@ -1,15 +1,13 @@
 package wait
 
-import (
-	"context"
-)
+import "context"
 
 // For calls check until it reports true, with the pauses and limits of p.
 //
 // An error from check ends the wait and is returned as it is, unless it is a
 // [Note] or is marked [Transient], [Throttled] or [RetryAfter]. When a limit or
-// the context ends the wait, For returns an [*Error] that says why. So it does
-// if check fails after the deadline of its context, unless the error is marked
+// the context ends the wait, For returns an [*Error] that says why. It also does
+// that if check fails after the deadline of its context, unless the error is marked
 // [Permanent]. Bad input gives an error that matches [ErrInvalid], before any
 // attempt.
 //
@@ -71,6 +69,9 @@ func ForValue[T any](ctx context.Context, p Policy, check func(context.Context) 
 
 // DoValue is [Do] with a value. It returns the value of the call that
 // succeeded, or the zero value and an error.
+//
+// The context given to try may end as soon as try returns, so the value must not
+// depend on it. For example, read an HTTP response's body inside try.
 func DoValue[T any](ctx context.Context, p Policy, try func(context.Context) (T, error)) (T, error) {
 	var last T
 	if try == nil {

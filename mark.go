@@ -10,17 +10,17 @@ import (
 //
 // The marks Permanent, [Transient], [Throttled] and [RetryAfter] keep the
 // error's text and work through wrapping; the outermost wins. Marking nil gives
-// nil. A wait that takes a [Policy] consumes marks, so nothing that it returns
-// steers an enclosing wait. The functions that follow Kubernetes and Terraform
+// nil. A wait that takes a [Policy] removes the marks from the error that it
+// returns, so that they do not affect an enclosing wait. The functions that follow Kubernetes and Terraform
 // neither obey marks nor remove them.
 func Permanent(err error) error { return mark{kind: permanent}.on(err) }
 
-// Transient marks err as passing: the wait goes on, and reports err if it
+// Transient marks err as temporary: the wait goes on, and reports err if it
 // gives up before another attempt ends. See [Permanent] for how marks behave.
 func Transient(err error) error { return mark{kind: transient}.on(err) }
 
 // Throttled is like [Transient], and also says that the API refused the call
-// because of its rate. It slows the [Throttle], if the wait has one, and does
+// because of its rate. The wait's [Throttle], if any, learns from it. It does
 // not count toward Policy.MaxConsecutiveErrors.
 func Throttled(err error) error { return mark{kind: throttled}.on(err) }
 

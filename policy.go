@@ -65,6 +65,9 @@ type Policy struct {
 	// AttemptTimeout ends the context of each attempt. An unmarked error that
 	// comes after that is transient, unless it reports absence. A late success
 	// counts, and the callback is never abandoned. 0 means no limit.
+	//
+	// A call that timed out may still have taken effect. If it is not safe to
+	// repeat, mark every error Permanent except those that prove it did nothing.
 	AttemptTimeout time.Duration
 
 	// MaxConsecutiveErrors is the most failed attempts in a row; the wait then

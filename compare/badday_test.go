@@ -97,7 +97,11 @@ var (
 				if err := limiter.Wait(ctx); err != nil {
 					return false, err
 				}
-				return c.getInTime(ctx, id)
+				done, err := c.getInTime(ctx, id)
+				if err == context.DeadlineExceeded {
+					err = wait.Transient(err)
+				}
+				return done, err
 			})
 		}
 	}}

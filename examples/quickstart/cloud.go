@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"sync"
 	"time"
 
@@ -16,15 +16,16 @@ import (
 const listLag = 700 * time.Millisecond
 
 type server struct {
-	Name  string
-	State string
+	Name    string
+	State   string
+	created time.Time
 }
 
 // A cloud is a small HTTP API on loopback, and a client for it.
 type cloud struct {
 	*httptest.Server
 	mu      sync.Mutex
-	created []time.Time
+	servers []server
 }
 
 func startCloud() *cloud {
@@ -37,9 +38,9 @@ func startCloud() *cloud {
 			_ = json.NewEncoder(w).Encode(reply(r))
 		})
 	}
-	handle("POST /servers", func(*http.Request) []server {
-		c.created = append(c.created, time.Now())
-		return c.olderThan(0)[len(c.created)-1:]
+	handle("POST /servers", func(r *http.Request) []server {
+		c.servers = append(c.servers, server{Name: r.FormValue("name"), State: "running", created: time.Now()})
+		return nil
 	})
 	handle("GET /servers", func(*http.Request) []server { return c.olderThan(listLag) })
 	c.Server = httptest.NewServer(mux)
@@ -47,9 +48,8 @@ func startCloud() *cloud {
 }
 
 func (c *cloud) olderThan(least time.Duration) (servers []server) {
-	for i, created := range c.created {
-		s := server{Name: fmt.Sprint("web-", i+1), State: "running"}
-		switch age := time.Since(created); {
+	for _, s := range c.servers {
+		switch age := time.Since(s.created); {
 		case age < least:
 			continue
 		case age < 1400*time.Millisecond:
@@ -65,11 +65,11 @@ func (c *cloud) olderThan(least time.Duration) (servers []server) {
 func (c *cloud) creates() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.created)
+	return len(c.servers)
 }
 
-func (c *cloud) call(ctx context.Context, method string) (servers []server, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+"/servers", nil)
+func (c *cloud) call(ctx context.Context, method, path string) (servers []server, err error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +82,13 @@ func (c *cloud) call(ctx context.Context, method string) (servers []server, err 
 	return servers, err
 }
 
-func (c *cloud) list(ctx context.Context) ([]server, error) { return c.call(ctx, http.MethodGet) }
+func (c *cloud) list(ctx context.Context) ([]server, error) {
+	return c.call(ctx, http.MethodGet, "/servers")
+}
 
-func (c *cloud) create(ctx context.Context) (server, error) {
-	servers, err := c.call(ctx, http.MethodPost)
-	if err != nil {
-		return server{}, err
-	}
-	return servers[0], nil
+func (c *cloud) create(ctx context.Context, name string) error {
+	_, err := c.call(ctx, http.MethodPost, "/servers?name="+url.QueryEscape(name))
+	return err
 }
 
 func (c *cloud) get(ctx context.Context, name string) (server, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"sync"
 
@@ -29,14 +30,14 @@ func (c *controller) reconcile(ctx context.Context) {
 		return
 	}
 	c.out.Printf("reconcile  cache shows %d of %d", have, wanted)
-	for range wanted - have {
-		c.expected.ExpectN(fleet, "servers", 1) // expect, then write
-		s, err := c.cloud.create(ctx)
-		if err != nil {
+	for n := have; n < wanted; n++ {
+		name := fmt.Sprint("web-", n+1)
+		c.expected.Expect(fleet, name) // expect, then write
+		if err := c.cloud.create(ctx, name); err != nil {
 			c.out.Println("reconcile ", err) // it may have landed, so it stays expected
 			return
 		}
-		c.out.Println("reconcile  created", s.Name)
+		c.out.Println("reconcile  created", name)
 	}
 }
 
@@ -48,7 +49,7 @@ func (c *controller) watch(ctx context.Context) {
 	for _, s := range servers {
 		if !c.seen[s.Name] {
 			c.seen[s.Name] = true
-			c.expected.Observe(fleet, "servers")
+			c.expected.Observe(fleet, s.Name)
 			c.out.Println("cache      now shows", s.Name)
 		}
 	}
