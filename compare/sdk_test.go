@@ -84,8 +84,10 @@ var sdks = map[string]sdk{
 				return err
 			}
 		},
-		refused: is(func(e *github.RateLimitError) bool { return e.Rate.Limit == 10 && e.Message == "API rate limit exceeded" }),
-		lost:    is(func(e *github.ErrorResponse) bool { return e.Message == "Not Found" }),
+		refused: is(func(e *github.RateLimitError) bool {
+			return e.Rate.Limit == 10 && e.Message == "API rate limit exceeded"
+		}),
+		lost: is(func(e *github.ErrorResponse) bool { return e.Message == "Not Found" }),
 	},
 }
 
