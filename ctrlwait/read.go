@@ -273,7 +273,8 @@ func (r *read) ask(ctx context.Context, key client.ObjectKey) (obj client.Object
 		a = unanswered
 	}
 	if r.isGet && s.outcome == stored {
-		if obj = r.c.layout.filter(r.view.kind, key.Namespace).apply(r.view, obj); obj == nil {
+		obj = r.c.layout.filter(r.view.kind, key.Namespace).apply(r.view, obj)
+		if obj == nil {
 			a = unanswered
 		}
 	}

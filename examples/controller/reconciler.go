@@ -65,7 +65,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	before := fleet.Status.clone()
 	r.reconcileDatabase(ctx, fleet)
 	err := r.reconcileChildren(ctx, fleet)
-	if fleet.Status.ObservedGeneration = fleet.Generation; !equality.Semantic.DeepEqual(fleet.Status, before) {
+	fleet.Status.ObservedGeneration = fleet.Generation
+	if !equality.Semantic.DeepEqual(fleet.Status, before) {
 		// Update names the resourceVersion, so it cannot erase another writer's condition.
 		err = errors.Join(err, r.client.Status().Update(ctx, fleet))
 	}

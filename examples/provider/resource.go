@@ -164,7 +164,8 @@ func remaining(deadline time.Time) time.Duration { return max(time.Until(deadlin
 // visibleByOf returns the time under visibleByKey, or the zero time.
 func visibleByOf(ctx context.Context, private func(context.Context, string) ([]byte, diag.Diagnostics), diags *diag.Diagnostics) (t time.Time) {
 	value, problems := private(ctx, visibleByKey)
-	if diags.Append(problems...); value != nil {
+	diags.Append(problems...)
+	if value != nil {
 		if err := json.Unmarshal(value, &t); err != nil {
 			diags.AddError("Invalid private state", visibleByKey+": "+err.Error())
 		}
