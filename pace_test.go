@@ -118,7 +118,7 @@ func TestProbesThinOutInALongOutage(t *testing.T) {
 
 func TestABurstOfRefusalsCutsOnce(t *testing.T) {
 	for _, burst := range []int{10, 500} {
-		virtual(t, func(t *testing.T, tl *timeline) {
+		virtual(t, func(t *testing.T, _ *timeline) {
 			throttle := new(wait.Throttle)
 			var waits sync.WaitGroup
 			for range burst {

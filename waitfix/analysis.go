@@ -30,6 +30,7 @@ type analysis struct {
 	kubernetes, terraform family
 	converted             map[string]string // the original that the converters of a folder serve
 	provider              provider
+	comparisons           []place // of two errors, which may be of different kinds
 	variablePaces         []place // where a PollInterval or MinTimeout is not a constant
 }
 
@@ -221,6 +222,8 @@ func (a *analysis) plan() {
 		switch {
 		case !f.selected:
 			// The user has left it out, and needs no reminder.
+		case f.isConverterFile():
+			// It has to name the original.
 		case f.generated:
 			a.report.note("%s is generated, and keeps the original: change its generator", f.name)
 		case f.linked:

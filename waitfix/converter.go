@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"go/ast"
+	"go/format"
 	"go/types"
 	"path/filepath"
 	"slices"
@@ -96,7 +97,8 @@ func (c *converter) add(f *file, original string) {
 		}
 	}
 	if !slices.ContainsFunc(paths, func(path string) bool { return f.draft.after[path] != nil }) {
-		f.draft.after[paths[len(paths)-1]] = savedLike(f.data, fmt.Appendf(nil, c.text, f.header.Name.Name, waitPath, original))
+		text, _ := format.Source(fmt.Appendf(nil, c.text, f.header.Name.Name, waitPath, original)) // which sorts the imports; it always parses
+		f.draft.after[paths[len(paths)-1]] = savedLike(f.data, text)
 		f.report.note("%s: added %s, so that the checks there accept the errors of both the SDK and wait", f.draft.relative(filepath.Dir(f.path)), c.name)
 	}
 	if c.needs != nil {

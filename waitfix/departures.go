@@ -110,11 +110,8 @@ func (f *file) checkConf(conf *class, fields map[string]ast.Expr) {
 // reportDepartures says what holds for the move as a whole.
 func (a *analysis) reportDepartures(builds []*build) {
 	a.provider.warn(a.report)
-	slices.SortFunc(a.variablePaces, place.compare)
-	if places := slices.Compact(a.variablePaces); len(places) > 0 {
-		a.report.warn(places[0], "T2, T3: MinTimeout or PollInterval is not a constant on %s, of which this is the first: "+
-			"the pace changes if MinTimeout can be over 10s, or PollInterval 3m or more", count(len(places), "line"))
-	}
+	a.report.warnOnce(a.variablePaces, "T2, T3: MinTimeout or PollInterval is not a constant on %s: "+
+		"the pace changes if MinTimeout can be over 10s, or PollInterval 3m or more")
 	moved := map[string]bool{}
 	for _, s := range a.sortedSites() {
 		if s.class.stays() {
@@ -128,7 +125,7 @@ func (a *analysis) reportDepartures(builds []*build) {
 	for _, b := range builds {
 		for _, p := range b.listed {
 			if like := comparedVersions[p.Module.Path]; moved[p.ImportPath] && semver.Compare(p.Module.Version, like) < 0 {
-				a.report.note("wait behaves like %s of %s, so the code that moves also takes on the changes since your %s", like, p.Module.Path, p.Module.Version)
+				a.report.note("wait behaves like the original at %s, so the code that moves also takes on the changes in its waits since %s %s", like, p.Module.Path, p.Module.Version)
 			}
 		}
 	}

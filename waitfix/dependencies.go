@@ -62,7 +62,7 @@ func (a *analysis) readDependency(pkg string, syntax *ast.File, modern bool) {
 			continue
 		}
 		if hasNamesake(name) && !slices.Contains(a.terraform.errors, name) && slices.ContainsFunc(slices.Collect(cur.Enclosing()), isAsserted) {
-			a.report.note("%s has a type assertion to the original's %s: make sure that no value of wait's type reaches it in an interface", pkg, name)
+			a.report.warn(place{file: pkg}, "it has a type assertion to the original's %s: make sure that no value of wait's type reaches it in an interface", name)
 		}
 		fam := a.familyOf(name)
 		if fam == nil {

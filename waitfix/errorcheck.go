@@ -38,11 +38,41 @@ func (f *file) findErrorChecks(cur inspector.Cursor) {
 			fam.usedBefore = true
 		}
 	}
+	if f.comparesErrors(e) {
+		f.comparisons = append(f.comparisons, f.placeOf(e.Pos()))
+	}
 	if is(obj, kubernetesPath, "ErrWaitTimeout") {
 		f.findTimeoutCheck(cur, obj)
 	} else {
 		f.findTypeCheck(cur, e)
 	}
+}
+
+// comparesErrors reports whether e may compare two errors of which neither is
+// named there: with ==, or by reflection, as DeepEqual and testify do.
+func (f *file) comparesErrors(e ast.Expr) bool {
+	isError := func(e ast.Expr) bool { return types.Identical(f.info.TypeOf(e), errorType) && !f.info.Types[e].IsNil() }
+	isSentinel := func(e ast.Expr) bool {
+		obj := f.objectOf(e)
+		return obj != nil && obj.Pkg() != nil && obj.Parent() == obj.Pkg().Scope()
+	}
+	switch e := e.(type) {
+	case *ast.BinaryExpr:
+		return isError(e.X) && isError(e.Y) && !isSentinel(e.X) && !isSentinel(e.Y)
+	case *ast.CallExpr:
+		sig, ok := underlying(f.info.TypeOf(e.Fun)).(*types.Signature)
+		if !ok {
+			return false
+		}
+		errors, boxed := 0, false
+		for i, arg := range e.Args[:min(len(e.Args), sig.Params().Len())] {
+			if param, ok := sig.Params().At(i).Type().Underlying().(*types.Interface); ok && isError(arg) {
+				errors, boxed = errors+1, boxed || param.Empty()
+			}
+		}
+		return boxed && (errors > 1 || lastName(e.Fun) == "TypeOf")
+	}
+	return false
 }
 
 // findTimeoutCheck looks at one mention of ErrWaitTimeout.

@@ -13,7 +13,8 @@ import (
 //   - If no code that keeps the original makes or checks its errors, all of them move.
 //   - Otherwise they all stay, and each check is made to accept wait's errors too.
 //   - If one check cannot be made to, the waits that return such errors stay as well.
-//   - A check in code that waitfix does not edit gets a warning.
+//   - A check in code that waitfix does not edit gets a warning, and so does a
+//     comparison of two errors that may now be of different kinds.
 
 // A family is the errors of Kubernetes or those of Terraform, and what is known of their use.
 type family struct {
@@ -66,6 +67,10 @@ func (a *analysis) settleErrors() {
 				c.acceptBoth()
 			}
 		}
+		if first >= 0 {
+			a.report.warnOnce(a.comparisons, "two errors are compared on %s: the waits that move return wait's errors while "+
+				"other code keeps the original's, and the two kinds differ under ==, reflect.DeepEqual and reflect.TypeOf")
+		}
 		if first >= 0 && len(fam.outsiders) > 0 {
 			slices.Sort(fam.outsiders)
 			a.report.warn(sites[first].place(), "the errors of this wait, and of the others that move, no longer match the original's: "+
@@ -89,7 +94,7 @@ func (fam *family) holdBack(sites []*site) {
 		if slices.Contains(fam.errors, s.name.Name) {
 			s.class.pin(fam.user + " makes or checks the original's errors")
 		} else if stuck >= 0 {
-			s.class.pin(fmt.Sprintf("%v may be a check that only the original's error passes: use errors.Is or errors.As there, and run waitfix again", fam.checks[stuck].at))
+			s.class.pin(fmt.Sprintf("%v may be a check that only the original's error passes: write it as a plain call of errors.Is or errors.As with a variable, and run waitfix again", fam.checks[stuck].at))
 		}
 	}
 }

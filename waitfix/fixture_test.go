@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"go/format"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -173,13 +175,22 @@ func (f fixture) run(args ...string) (status int, stdout, stderr string) {
 // migrate runs waitfix, checks that a second run changes nothing, and returns the report.
 func (f fixture) migrate(args ...string) string {
 	f.Helper()
+	before := f.snapshot()
 	status, report, stderr := f.run(args...)
 	require.Zero(f, status, stderr)
 
 	after := f.snapshot()
+	for name, text := range after {
+		if strings.HasSuffix(name, ".go") && text != before[name] && !strings.Contains(name, "vendor/") {
+			formatted, err := format.Source([]byte(text))
+			require.NoError(f, err)
+			assert.Equal(f, string(savedLike([]byte(text), formatted)), text, "gofmt of %s", name)
+		}
+	}
 	status, second, stderr := f.run(args...)
 	require.Zero(f, status, stderr)
 	assert.Contains(f, second, "0 files moved")
+	assert.NotContains(f, second, converterPrefix)
 	assert.Equal(f, after, f.snapshot(), "the second run")
 	return report
 }

@@ -62,6 +62,8 @@ func run(ctx context.Context, dir string, args []string, stdout, stderr io.Write
 	flags.StringVar(&o.replace, "replace", "", "point go.mod at the clone of wait in `DIR`")
 	flags.Usage = func() {
 		say(stderr, "usage: waitfix [-diff] [-replace DIR] [packages]")
+		say(stderr, "Moves a module from Kubernetes' util/wait and Terraform's helper/retry to wait.")
+		say(stderr, "It exits with 0 after a report of what differs, or with 1 and no file changed.")
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {

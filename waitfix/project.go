@@ -156,7 +156,7 @@ func (p *project) reportOutside(rep *report) {
 	for _, u := range p.outside {
 		if slices.ContainsFunc(p.units, u.linksTo) {
 			rep.note("%s depends on this module, but is in another repository or in a folder that the go command skips: "+
-				"run \"go mod tidy\" there, with the same replace line for wait if there is one", p.relative(u.dir))
+				"run \"go mod tidy\" there, with the same replace line for wait if there is one, and then waitfix, so that its checks of errors match", p.relative(u.dir))
 		} else {
 			rep.note("%s is a module of its own: run waitfix there too", p.relative(u.dir))
 		}

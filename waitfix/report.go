@@ -19,13 +19,18 @@ type remark struct {
 	text string
 }
 
-// A place is a line of a file.
+// A place is a line of a file. With line 0 it is the whole file, or a package.
 type place struct {
 	file string
 	line int
 }
 
-func (p place) String() string { return fmt.Sprint(p.file, ":", p.line) }
+func (p place) String() string {
+	if p.line == 0 {
+		return p.file
+	}
+	return fmt.Sprint(p.file, ":", p.line)
+}
 
 func (p place) compare(q place) int {
 	return cmp.Or(cmp.Compare(p.file, q.file), cmp.Compare(p.line, q.line))
@@ -33,6 +38,19 @@ func (p place) compare(q place) int {
 
 func (r *report) warn(at place, format string, args ...any) {
 	r.warnings = append(r.warnings, remark{at, fmt.Sprintf(format, args...)})
+}
+
+// warnOnce gives one warning for all of places, if there are any. The verb in
+// format stands for how many lines they are.
+func (r *report) warnOnce(places []place, format string) {
+	places = slices.Compact(slices.SortedFunc(slices.Values(places), place.compare))
+	switch len(places) {
+	case 0: // nothing to warn of
+	case 1:
+		r.warn(places[0], format, "this line")
+	default:
+		r.warn(places[0], format, count(len(places), "line")+", of which this is the first")
+	}
 }
 
 func (r *report) note(format string, args ...any) {

@@ -88,6 +88,12 @@ func (d *draft) require(ctx context.Context, c clone, builds []*build, rep *repo
 }
 
 func (d *draft) updateModule(ctx context.Context, m *unit, c clone, standsAlone bool) error {
+	if !m.hasGoLine {
+		// Otherwise the go command would write its own version.
+		if err := d.edit(ctx, m, "mod edit", "-go="+m.goVersion[len("go"):]); err != nil {
+			return err
+		}
+	}
 	if c.dir != "" {
 		if err := d.edit(ctx, m, "mod edit", "-replace="+waitPath+"="+c.from(m.dir)); err != nil {
 			return err
@@ -168,14 +174,15 @@ func (d *draft) raiseGoLine(ctx context.Context, u *unit, rep *report) error {
 		return err
 	}
 	if u.olderThan("go1.22") && !u.isWorkspace() {
-		rep.note("%s: from Go 1.22, each iteration of a for loop has its own variables", name)
+		rep.warn(place{file: name}, "from Go 1.22, each iteration of a for loop has its own variables: "+
+			"\"go build -gcflags=-d=loopvar=2 ./...\" lists the loops that this changes")
 	}
 	if u.hasDefault || old == version.Lang(highest) {
 		return nil
 	}
 	rep.note("%s: \"godebug default=%s\" keeps the old GODEBUG defaults, TLS settings among them; remove it when you have reviewed them", name, old)
 	if u.olderThan("go1.23") {
-		rep.warn(place{name, 1}, "with the GODEBUG defaults of %s, synctest.Test panics: "+
+		rep.warn(place{file: name}, "with the GODEBUG defaults of %s, synctest.Test panics: "+
 			"to use it, put \"//go:debug asynctimerchan=0\" above the package line of a test file", old)
 	}
 	return edit("-godebug=default=" + old)

@@ -18,7 +18,8 @@ type unit struct {
 	path      string // of the module; "" for a workspace
 
 	goVersion, toolchain string // such as "go1.21.5"
-	hasDefault           bool   // it has a "godebug default" line
+	hasGoLine            bool
+	hasDefault           bool // it has a "godebug default" line
 	requires             map[string]string
 	ignores              []string
 	uses, replacements   []string // the folders that its use and replace lines name
@@ -74,7 +75,7 @@ func parseUnit(file string, data []byte) (*unit, error) {
 
 func (u *unit) readCommonLines(goLine *modfile.Go, toolchain *modfile.Toolchain, godebug []*modfile.Godebug, replace []*modfile.Replace) {
 	if goLine != nil {
-		u.goVersion = "go" + goLine.Version
+		u.goVersion, u.hasGoLine = "go"+goLine.Version, true
 	}
 	if toolchain != nil {
 		u.toolchain = toolchain.Name

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"go/format"
 	"strings"
 )
 
@@ -35,10 +37,19 @@ func (d *draft) fixFormats(ctx context.Context, builds []*build, rep *report) er
 		switch {
 		case edits[s.path] == nil:
 		case s.generated || s.linked:
-			rep.warn(place{s.name, 1}, "from Go 1.24, vet rejects a non-constant format string in this file, which waitfix does not edit")
+			rep.warn(place{file: s.name}, "from Go 1.24, vet rejects a non-constant format string in this file, which waitfix does not edit")
 		default:
-			d.after[s.path] = apply(d.after[s.path], edits[s.path])
-			rep.note("%s: added \"%%s\" before a non-constant format string, which vet rejects from Go 1.24", s.name)
+			old := d.after[s.path]
+			var places []place
+			for _, e := range edits[s.path] {
+				places = append(places, place{s.name, 1 + bytes.Count(old[:e.start], []byte("\n"))})
+			}
+			rep.warnOnce(places, `from Go 1.24 vet rejects a non-constant format string, so "%%s" was added on %s: a %%%% in the string now stays as it is`)
+			data, err := format.Source(apply(old, edits[s.path]))
+			if err != nil {
+				return err
+			}
+			d.after[s.path] = savedLike(old, data)
 		}
 	}
 	return nil
