@@ -4,6 +4,7 @@ IMPORTABLE := . ctrlwait httpwait
 MODULES := $(IMPORTABLE) ctrlwait/newest waitfix compare examples/controller examples/provider
 
 RELEASED := 93ecf06
+RELEASED_GO := 1.26.0
 
 # Fails if cover.out reaches less than the given percentage of statements.
 COVERS = go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= $(1) } END { exit !ok }'
@@ -26,14 +27,16 @@ lint:
 	lint=$$(scripts/tool golangci-lint); \
 	for m in $(MODULES); do (cd $$m; echo "lint $$m"; go mod tidy -diff; go build -o /dev/null ./...; go vet ./...; "$$lint" run); done
 
-# apidiff exits 0 whatever it finds, so its output decides.
+# apidiff exits 0 whatever it finds, so its output decides. The release is built
+# with today's dependencies, since a change in one of them would count as ours.
 api:
 	apidiff=$$(scripts/tool apidiff); old=$$(mktemp -d); trap 'rm -rf "$$old"' EXIT; \
 	git archive $(RELEASED) | tar -x -C "$$old"; \
 	for m in $(IMPORTABLE); do \
 	  module=$$(go list -C $$m -m); \
 	  [[ -d $$old/$$m ]] || { echo "$$module is new since $(RELEASED)"; continue; }; \
-	  (cd "$$old/$$m" && "$$apidiff" -w "$$old/api" "$$module"); \
+	  cp $$m/go.mod $$m/go.sum "$$old/$$m"; \
+	  (cd "$$old/$$m" && go mod edit -go=$(RELEASED_GO) && GOFLAGS=-mod=mod "$$apidiff" -w "$$old/api" "$$module"); \
 	  changes=$$(cd $$m && "$$apidiff" -incompatible "$$old/api" "$$module"); \
 	  [[ -z $$changes ]] || { echo "$$module is incompatible with $(RELEASED):"; echo "$$changes"; exit 1; }; \
 	done

@@ -56,7 +56,9 @@ var sdks = map[string]sdk{
 			}
 		},
 		refused: is(func(e *godo.ErrorResponse) bool { return e.Message == "API Rate limit exceeded." }),
-		lost:    is(func(e *godo.ErrorResponse) bool { return e.Response.StatusCode == 404 && e.Message == "gone" }),
+		lost: is(func(e *godo.ErrorResponse) bool {
+			return e.Response.StatusCode == http.StatusNotFound && e.Message == "gone"
+		}),
 	},
 	"hcloud-go": {
 		limit: bucket(1, 10), prefix: "RateLimit-", needs: 15 * sec,

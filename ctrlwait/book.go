@@ -267,12 +267,13 @@ func (b *book) asked(key client.ObjectKey, t tick, a answer, s state) {
 	}
 }
 
-// served records an object that a Get took from the server, so that no later
-// read goes back behind it.
-func (b *book) served(key client.ObjectKey, s state) {
+// served records what a Get of v took from the server, an object or its absence,
+// so that no later read goes back behind it.
+func (b *book) served(v view, key client.ObjectKey, s state) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !slices.ContainsFunc(b.byTerm[keyTerm(key)], func(r *record) bool { return r.ended == 0 && r.version == s.version }) {
+	saysSo := func(r *record) bool { return r.isOpen(v, b.clock) && r.outcome == s.outcome && r.version == s.version }
+	if !slices.ContainsFunc(b.byTerm[keyTerm(key)], saysSo) {
 		b.append(&record{key: key, state: s})
 	}
 }

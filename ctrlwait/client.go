@@ -3,6 +3,7 @@ package ctrlwait
 import (
 	"context"
 	"errors"
+	"net"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,9 +44,9 @@ import (
 //
 // A read that waits also gets the object from the server, with backoff, to learn
 // whether it has gone again or whether a failed write has landed. It spends at
-// most 3s on that. In the first two cases above, a write whose outcome is still
-// unknown after 3s gives a *PendingError. If the server answers 403, such a
-// write is ignored.
+// most 3s on that, and stops once the cache shows the write. In the first two
+// cases above, a write whose outcome is still unknown after 3s gives a
+// *PendingError. If the get fails for good, as with a 403, such a write is ignored.
 //
 // No write holds up reads for more than an hour. One whose outcome is unknown,
 // or that the cache may be filtering out, does so for 5 minutes unless it had a
@@ -60,7 +61,8 @@ import (
 // exists and is not terminating, Create succeeds with it.
 //
 // DeleteAllOf first lists from the server, to learn what it will delete. Dry runs
-// are not recorded. The client never retries a write that may have landed.
+// are not recorded, nor writes that could not connect. The client never retries a
+// write that may have landed.
 func Client(c client.Client, live client.Reader) client.Client {
 	switch {
 	case c == nil:
@@ -199,9 +201,11 @@ func (w *write) returned(obj client.Object, err error) {
 }
 
 // ended records a write whose reply does not have the object, unless the server
-// turned it down.
+// turned it down or could not be reached.
 func (w *write) ended(err error) {
-	if w != nil && statusOf(err)/100 != 4 {
+	var op *net.OpError
+	unsent := errors.As(err, &op) && op.Op == "dial"
+	if w != nil && !unsent && statusOf(err)/100 != 4 {
 		w.record(w.sent)
 	}
 }

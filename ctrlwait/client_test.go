@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/url"
 	"runtime"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -101,6 +104,28 @@ func TestAGetReadsTheWrite(t *testing.T) {
 		b.deliver(1)
 		require.NoError(b, b.Get(b.Context(), keyA, p))
 		assert.Equal(b, "other", p.Labels["app"])
+	})
+	onBoth(t, "nor from its absence", setup{}, func(b *bench) {
+		p := b.existing()
+		require.NoError(b, errors.Join(b.Patch(b.Context(), p, relabel), b.server.Delete(b.Context(), p)))
+		b.onLiveGet = func() {
+			b.onLiveGet = nil
+			b.deliver(1)
+		}
+		for range 2 {
+			assert.True(b, apierrors.IsNotFound(b.Get(b.Context(), keyA, p)))
+		}
+		require.NoError(b, b.server.Create(b.Context(), pod("a")))
+		b.catchUp()
+		assert.Zero(b, timed(func() { assert.NoError(b, b.Get(b.Context(), keyA, p)) }))
+	})
+	onBoth(t, "from the cache, if the server is slower", setup{}, func(b *bench) {
+		b.liveError = errHang
+		b.flow(290 * ms)
+		require.NoError(b, b.createPod(b.Context()))
+		assert.Equal(b, 310*ms, timed(func() { assert.NoError(b, b.Get(b.Context(), keyA, &corev1.Pod{})) }))
+		require.NoError(b, b.Create(b.Context(), pod("b")))
+		assert.InDelta(b, 315*ms, timed(func() { assert.NoError(b, b.listPods(b.Context())) }), float64(25*ms))
 	})
 	onBoth(t, "so two patches add two finalizers", setup{}, func(b *bench) {
 		b.existing()
@@ -265,6 +290,15 @@ func TestWhatIsNotRecorded(t *testing.T) {
 		assert.False(b, b.pending(b.listPods))
 		assert.Zero(b, b.liveReads)
 	})
+	onBoth(t, "a write that could not connect", setup{}, func(b *bench) {
+		refused := &url.Error{Op: "Post", Err: &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}}
+		b.failure, b.liveError = refused, refused
+		b.must(func(ctx context.Context) error {
+			assert.ErrorIs(b, b.createPod(ctx), refused)
+			return b.listPods(ctx)
+		})
+		assert.Zero(b, b.liveReads)
+	})
 	onBench(t, "an object that the cache does not select", setup{selector: labels.Set{"app": "other"}}, func(b *bench) {
 		b.must(b.createPod)
 		assert.Zero(b, timed(func() {
@@ -388,10 +422,12 @@ func TestAWriteWhoseOutcomeIsUnknown(t *testing.T) {
 			assert.NoError(b, b.lister(client.MatchingLabels{"app": "other"})(ctx))
 		})
 	}
-	onBoth(t, "is ignored after a 403", setup{}, func(b *bench) {
-		b.liveError = errForbidden
-		assert.Zero(b, timed(func() { b.must(func(ctx context.Context) error { fail100(ctx, b); return b.listPods(ctx) }) }))
-	})
+	for _, liveError := range []error{errForbidden, errors.New("an empty namespace may not be set when a resource name is provided")} {
+		onBoth(t, "is ignored after "+liveError.Error(), setup{}, func(b *bench) {
+			b.liveError = liveError
+			assert.Zero(b, timed(func() { b.must(func(ctx context.Context) error { fail100(ctx, b); return b.listPods(ctx) }) }))
+		})
+	}
 	onBoth(t, "is settled by a later write", setup{}, func(b *bench) {
 		b.failure, b.liveError = errUnavailable, errHang
 		b.flow(0)

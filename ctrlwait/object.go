@@ -84,7 +84,7 @@ func ForCondition[T runtime.Object](ctx context.Context, p wait.Policy, get func
 // ForDeletion calls get until the object is not found, or has another UID than
 // uid. An empty uid stands for the first that it sees. It treats errors as
 // [ForObject] does. The error of a wait that times out lists the finalizers that
-// remain.
+// remain or, if there are none, the conditions.
 func ForDeletion[T runtime.Object](ctx context.Context, p wait.Policy, get func(context.Context) (T, error), uid types.UID) error {
 	_, err := forState(ctx, p, "ForDeletion", wait.States[string]{Gone: true}, get, func(obj T) (string, error) {
 		m, err := meta.Accessor(obj)
@@ -100,7 +100,8 @@ func ForDeletion[T runtime.Object](ctx context.Context, p wait.Policy, get func(
 			state = "terminating"
 		}
 		if len(m.GetFinalizers()) == 0 {
-			return state, nil
+			conditions, _ := conditionsOf(obj) // a Namespace says there what it still holds
+			return state, describe(conditions)
 		}
 		return state, wait.Note("finalizers " + strings.Join(m.GetFinalizers(), ", "))
 	})
@@ -162,17 +163,24 @@ func forState[T runtime.Object](ctx context.Context, p wait.Policy, caller strin
 
 // classify tells a wait what an error from the API means.
 func classify(err error) error {
-	var pending *PendingError
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	switch status := statusOf(err); {
 	case apierrors.IsNotFound(err):
 		return classified{err, wait.ErrAbsent}
 	case status == http.StatusTooManyRequests || status >= 500 && seconds > 0:
 		return classified{err, wait.RetryAfter(time.Duration(seconds)*time.Second, err)}
-	case status >= 500 || status == http.StatusRequestTimeout || errors.As(err, &pending) || status == 0 && isNetworkFault(err):
+	case mayPass(err):
 		return classified{err, wait.Transient(err)}
 	}
 	return err
+}
+
+// mayPass reports whether a call that failed with err may succeed if it is repeated.
+func mayPass(err error) bool {
+	var pending *PendingError
+	status := statusOf(err)
+	return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
+		errors.As(err, &pending) || status == 0 && isNetworkFault(err)
 }
 
 // A classified error has its meaning behind the original, so that a mark that

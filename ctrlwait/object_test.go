@@ -144,6 +144,10 @@ func TestForDeletion(t *testing.T) {
 		assert.Equal(t, time.Second, timed(func() { assert.NoError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(old, successor), "")) }))
 		assert.EqualError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(old), "old"),
 			"timed out after 10m0s (601 attempts): wanted absent, last state terminating: finalizers x, y")
+
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: old.DeletionTimestamp}}
+		namespace.Status.Conditions = []corev1.NamespaceCondition{{Type: corev1.NamespaceContentRemaining, Status: "True", Message: "2 pods"}}
+		assert.ErrorContains(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(namespace), ""), "terminating: NamespaceContentRemaining=True (2 pods)")
 	})
 }
 

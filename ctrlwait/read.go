@@ -3,6 +3,7 @@ package ctrlwait
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,9 @@ const (
 	// can use the answer, and a List only learns whether it waits in vain.
 	getAsksAt  = 10 * time.Millisecond
 	listAsksAt = 250 * time.Millisecond
+
+	// slowAnswer is how often a read looks at the cache while the server has not answered.
+	slowAnswer = 50 * time.Millisecond
 )
 
 func (c *cacheClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
@@ -177,7 +181,7 @@ func (r *read) await(ctx context.Context, key client.ObjectKey) (client.Object, 
 				return cached, err
 			}
 			if ok && r.isGet {
-				return r.serve(key, live, s)
+				return r.serve(rec, live, s)
 			}
 			if cached == nil && rec.outcome == stored && rec.mayBeHidden() {
 				r.book.observe(r.view, r.view.list(ctx, r.c.Client, r.c.Scheme(), client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy)...)
@@ -255,11 +259,14 @@ func (r *read) untilAsk(rec *record) (d time.Duration, ever bool) {
 }
 
 // ask gets the object from the server, and tells the book. For a Get, it
-// applies the cache's Transform.
+// applies the cache's Transform. It gives up once the cache shows the writes.
 func (r *read) ask(ctx context.Context, key client.ObjectKey) (obj client.Object, s state, ok bool) {
 	t, start := r.book.now(), time.Now()
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	ctx, cancel := context.WithTimeout(ctx, askBudget-r.spent)
 	defer cancel()
+	watcher.Go(func() { r.cancelOnceShown(ctx, key, cancel) })
 	obj, err := r.view.get(ctx, r.c.live, key)
 	r.spent += time.Since(start)
 
@@ -267,10 +274,11 @@ func (r *read) ask(ctx context.Context, key client.ObjectKey) (obj client.Object
 	switch status := statusOf(err); {
 	case err == nil:
 		s = r.c.stateOf(r.view, obj)
-	case status == http.StatusForbidden || status == http.StatusMethodNotAllowed:
-		a = forbidden
-	case status != http.StatusNotFound:
+	case status == http.StatusNotFound: // gone
+	case ctx.Err() != nil || mayPass(err):
 		a = unanswered
+	default:
+		a = forbidden
 	}
 	if r.isGet && s.outcome == stored {
 		obj = r.c.layout.filter(r.view.kind, key.Namespace).apply(r.view, obj)
@@ -282,14 +290,27 @@ func (r *read) ask(ctx context.Context, key client.ObjectKey) (obj client.Object
 	return obj, s, a == answered
 }
 
-// serve returns the result of a Get that has the server's answer.
-func (r *read) serve(key client.ObjectKey, live client.Object, s state) (client.Object, error) {
+func (r *read) cancelOnceShown(ctx context.Context, key client.ObjectKey, cancel func()) {
+	for wait.Sleep(ctx, slowAnswer) == nil {
+		t := r.book.now()
+		cached, err := r.view.get(ctx, r.c.Client, key, r.getOptions...)
+		if client.IgnoreNotFound(err) == nil && r.oldestMissed(key, cached, t) == nil {
+			cancel()
+		}
+	}
+}
+
+// serve returns the result of a Get that has the server's answer about rec.
+func (r *read) serve(rec *record, live client.Object, s state) (client.Object, error) {
+	if s.outcome == gone {
+		s.uid, s.version, s.held = rec.uid, rec.version, rec.held
+	}
+	r.book.served(r.view, rec.key, s)
 	if s.outcome != stored {
 		// The cache names the kind here too, not the resource.
-		return nil, apierrors.NewNotFound(schema.GroupResource{Group: r.view.kind.Group, Resource: r.view.kind.Kind}, key.Name)
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: r.view.kind.Group, Resource: r.view.kind.Kind}, rec.key.Name)
 	}
 	r.fromServer = true
-	r.book.served(key, s)
 	live.GetObjectKind().SetGroupVersionKind(r.view.kind)
 	return live, nil
 }

@@ -101,7 +101,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	before, after := r.load(req), backoff{keep: maxWaitsAfterFailure}
 	defer func() { r.store(req, after) }()
 	s := &scope{request: fmt.Sprintf("%p %s", r, req)}
-	defer s.close()
+	defer func() { _ = s.close() }() // after a panic
 
 	result, err := r.next.Reconcile(context.WithValue(ctx, scopeKey{}, s), req)
 

@@ -32,8 +32,9 @@ import (
 // object's version, or after 30s if that is not known.
 //
 // The server's answer moves a record to stored, filtered or gone, from any
-// outcome. So does the reply to a later write, from unknown, deleted or gone. A
-// 403 ends a record whose outcome is unknown. Every record ends with its lifetime.
+// outcome. So does the reply to a later write, from unknown, deleted or gone. An
+// error that will not pass, such as a 403, ends a record whose outcome is unknown.
+// Every record ends with its lifetime.
 type outcome uint8
 
 const (
@@ -93,7 +94,7 @@ type answer uint8
 const (
 	answered answer = iota
 	unanswered
-	forbidden
+	forbidden // or some other error that would come again, such as a bad name
 )
 
 // lifetime returns the age at which the record is given up, after which reads

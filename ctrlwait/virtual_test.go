@@ -290,9 +290,10 @@ type bench struct {
 	reconciler      reconcile.Reconciler
 
 	mu        sync.Mutex
-	failure   error // of the next write
-	lands     bool  // which is made nevertheless
-	liveError error // of every get from the server; errHang for no reply
+	failure   error  // of the next write
+	lands     bool   // which is made nevertheless
+	liveError error  // of every get from the server; errHang for no reply
+	onLiveGet func() // called before each
 	sent      []string
 	liveReads int
 	calls     int // of Get and List, on the client that ctrlwait wraps
@@ -423,6 +424,9 @@ func (b *bench) newClient(_ *rest.Config, o client.Options) (client.Client, erro
 	return ctrlwait.Client(c, interceptor.NewClient(b.server, interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) (err error) {
 			b.with(func() { b.liveReads, err = b.liveReads+1, b.liveError })
+			if b.onLiveGet != nil {
+				b.onLiveGet()
+			}
 			switch err {
 			case nil:
 				return c.Get(ctx, key, obj)

@@ -124,7 +124,7 @@ func TestTheBodyOfARetriedReply(t *testing.T) {
 	scenario(t, "keeps its error", func(t *testing.T, a *api) {
 		a.Policy.Attempts = 1
 		a.script(func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: 429, Body: io.NopCloser(io.MultiReader(strings.NewReader("ab"), iotest.ErrReader(errBoom)))}, nil
+			return &http.Response{StatusCode: http.StatusTooManyRequests, Body: io.NopCloser(io.MultiReader(strings.NewReader("ab"), iotest.ErrReader(errBoom)))}, nil
 		})
 		assert.Equal(t, outcome{429, "ab", errBoom}, a.do("GET"))
 	})
@@ -140,7 +140,7 @@ func TestMemoryDoesNotGrowWithABody(t *testing.T) {
 		var sent int64
 		a.Base = answer(func(req *http.Request) (*http.Response, error) {
 			sent, _ = io.Copy(io.Discard, req.Body)
-			return &http.Response{StatusCode: 429, Body: io.NopCloser(io.LimitReader(zeros{}, size))}, req.Body.Close()
+			return &http.Response{StatusCode: http.StatusTooManyRequests, Body: io.NopCloser(io.LimitReader(zeros{}, size))}, req.Body.Close()
 		})
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

@@ -36,7 +36,7 @@ func (x *exchange) attempt(context.Context) (done bool, _ error) {
 	x.dropReply()
 	x.attempted = true
 	c := newCall(x.req, body, x.body.get)
-	x.reply, err = c.send(x.transport.base(), x.transport.Policy.AttemptTimeout)
+	x.reply, err = c.send(x.transport.base(), x.transport.Policy.AttemptTimeout) //nolint:bodyclose // dropReply or the caller does
 	switch {
 	case err == nil:
 		return x.judge()

@@ -299,7 +299,9 @@ func TestBadInput(t *testing.T) {
 func TestABaseMayBeAsLaxAsUnderAClient(t *testing.T) {
 	virtual(t, func(t *testing.T, a *api) {
 		a.script(
-			func(*http.Request) (*http.Response, error) { return &http.Response{StatusCode: 429}, nil },
+			func(*http.Request) (*http.Response, error) {
+				return &http.Response{StatusCode: http.StatusTooManyRequests}, nil
+			},
 			func(*http.Request) (*http.Response, error) { return nil, nil },
 		)
 		assert.EqualError(t, a.do("GET").err, "httpwait: Base (httpwait_test.answer) returned neither a reply nor an error")
@@ -361,7 +363,7 @@ func TestMemoryDoesNotGrowWithHosts(t *testing.T) {
 }
 
 func TestARequestThatSucceedsAtOnceAllocatesLittle(t *testing.T) {
-	resp := &http.Response{StatusCode: 200, Body: http.NoBody, Header: http.Header{"X-Ratelimit-Remaining": {"4999"}, "X-Ratelimit-Reset": {"60"}}}
+	resp := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Header: http.Header{"X-Ratelimit-Remaining": {"4999"}, "X-Ratelimit-Reset": {"60"}}}
 	transport := &httpwait.Transport{Base: answer(func(*http.Request) (*http.Response, error) { return resp, nil })}
 	for method, most := range map[string]float64{"GET": 8, "POST": 9} {
 		req := request(context.Background(), method)

@@ -7,12 +7,11 @@
 // controller-runtime's EnableReadYourWritesConsistency to the comparisons.
 package newest
 
-// These keep what the tests need in go.mod.
 import (
+	// These keep what the tests need in go.mod.
+	_ "github.com/wait/wait/ctrlwait"
 	_ "github.com/stretchr/testify/require"
 	_ "sigs.k8s.io/controller-runtime"
 	_ "sigs.k8s.io/controller-runtime/pkg/client/fake"
 	_ "sigs.k8s.io/controller-runtime/pkg/envtest"
-
-	_ "github.com/wait/wait/ctrlwait"
 )
