@@ -4,11 +4,13 @@ import "time"
 
 // A quota is what an API has said of the calls that it will still accept.
 type quota struct {
-	remaining int           // the latest figure
-	at        time.Time     // when it came; zero if there is none
-	reset     time.Duration // from then
-	left      int           // the figure, less the calls that it does not count
-	most      int           // the highest figure, which stands for the whole quota
+	figure     // the latest, unless that was overtaken
+	left   int // the figure, less the calls that it does not count
+	most   int // the highest figure, which stands for the whole quota
+
+	said     int // the latest figure, overtaken or not
+	saidAt   time.Time
+	jumpedAt time.Time // when a figure last showed that the API has several quotas
 
 	// doubts counts the calls in a row that were accepted when nothing remained,
 	// and said so again. Just after a reset that is no contradiction, since a
@@ -19,8 +21,15 @@ type quota struct {
 	lastTurn time.Time
 }
 
+type figure struct {
+	remaining int
+	at        time.Time     // when it came; zero if there is none
+	reset     time.Duration // from then
+}
+
 const (
 	longestQuotaWait = 30 * time.Second
+	jumpMemory       = 10 * time.Minute
 	mostDoubts       = 5
 )
 
@@ -31,8 +40,9 @@ func (q *quota) set(now time.Time, remaining int, reset time.Duration) {
 	// With no turn since the last figure, a higher one is from an earlier call.
 	overtaken := remaining > q.remaining && q.inFlight > 0 && q.lastTurn.Before(q.at) && now.Sub(q.at) < q.reset
 	if !overtaken {
-		q.remaining, q.at, q.reset, q.most = remaining, now, reset, max(q.most, remaining)
+		q.figure, q.most = figure{remaining, now, reset}, max(q.most, remaining)
 	}
+	q.said, q.saidAt = remaining, now
 	q.left = q.remaining - max(q.inFlight-1, 0) // the call that brought the figure is counted in it
 }
 
@@ -41,7 +51,21 @@ func (q *quota) known(now time.Time) bool {
 	return !q.at.IsZero() && now.Sub(q.at) < add(q.reset, longestQuotaWait)
 }
 
-func (q *quota) believed(now time.Time) bool { return q.doubts < mostDoubts && q.known(now) }
+func (q *quota) believed(now time.Time) bool {
+	return q.doubts < mostDoubts && q.known(now) && now.Sub(q.jumpedAt) >= jumpMemory
+}
+
+// jumped reports whether the reply to u has a higher figure than the quota from
+// before u can have refilled to. Then the two are about different quotas.
+func (q *quota) jumped(now time.Time, u turn) bool {
+	before, age := u.figure, now.Sub(u.figure.at)
+	margin := 2*time.Second + 2*now.Sub(u.at) // a reset is rounded, and was on its way for some time
+	if q.saidAt.Before(u.at) || age > before.reset-margin {
+		return false
+	}
+	refill := float64(max(q.most, q.said)) * float64(age) / float64(before.reset)
+	return float64(q.said-before.remaining-q.inFlight) > refill
+}
 
 // delay returns the time until c may have a turn, which may be negative.
 func (q *quota) delay(now time.Time, c caller) time.Duration {
@@ -68,6 +92,7 @@ func (q *quota) give(u *turn) {
 			u.doubts = mostDoubts
 		}
 	}
+	u.figure = q.figure
 	q.left--
 	q.inFlight++
 	q.lastTurn = u.at
@@ -85,7 +110,10 @@ func (q *quota) refused(now time.Time) (explained bool) {
 
 // accepted records a call that was not refused, and reports whether it has put
 // an end to the use of the figures.
-func (q *quota) accepted(u turn) (ended bool) {
+func (q *quota) accepted(now time.Time, u turn) (ended bool) {
+	if q.jumped(now, u) {
+		q.jumpedAt = now
+	}
 	switch {
 	case u.doubts == 0:
 		return false

@@ -96,6 +96,40 @@ func TestAWrongFigureCorrectsItself(t *testing.T) {
 	}
 }
 
+func TestTheFiguresOfSeveralQuotasHoldNobody(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for _, remaining := range []int{1, 5000, 0, 4999, 0} {
+			tl.told(t, throttle, remaining, time.Minute, nil)
+		}
+		time.Sleep(10 * time.Minute)
+		tl.told(t, throttle, 0, time.Minute, nil)
+		tl.told(t, throttle, 0, time.Minute, nil)
+		assert.Equal(t, seconds(0, 0, 0, 0, 0, 600, 630), tl.times())
+	})
+}
+
+func TestARefillOrAResetIsNoSignOfAnotherQuota(t *testing.T) {
+	for name, c := range map[string]struct {
+		reset, later time.Duration
+		remaining    int
+	}{
+		"a bucket refills":         {100 * sec, 20 * sec, 29},
+		"a rounded reset is early": {20 * sec, 19 * sec, 100},
+	} {
+		scenario(t, name, func(t *testing.T, tl *timeline) {
+			throttle := new(wait.Throttle)
+			tl.told(t, throttle, 100, time.Minute, nil)
+			tl.told(t, throttle, 10, c.reset, nil)
+			time.Sleep(c.later)
+			for _, remaining := range []int{c.remaining, 0, 0} {
+				tl.told(t, throttle, remaining, time.Minute, nil)
+			}
+			assert.Equal(t, c.later+30*sec, tl.now())
+		})
+	}
+}
+
 func TestOneCallFindsWhatAResetHasBrought(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		throttle := new(wait.Throttle)

@@ -54,7 +54,8 @@ type Throttle struct {
 // quota freely, and the rest is spread over the time to the reset. One turn is
 // given at least every 30 seconds, so that a wrong figure corrects itself. If
 // the API accepts such a call and again says that nothing remains, its figures
-// are ignored until it refuses one.
+// are ignored until it refuses one. They are also ignored for ten minutes after one
+// has jumped up before its reset, since the API then has several quotas.
 func (t *Throttle) SetQuota(remaining int, reset time.Duration) {
 	if t == nil || remaining < 0 || reset < 0 {
 		return
@@ -98,9 +99,10 @@ type turn struct {
 	caller
 	throttle *Throttle
 	at       time.Time
-	cuts     int // how many cuts the pace had made
-	test     int // the number of the test that the turn is part of, or 0
-	doubts   int // what it adds to those of the quota if it is accepted; 0 unless that was spent
+	cuts     int    // how many cuts the pace had made
+	test     int    // the number of the test that the turn is part of, or 0
+	figure   figure // of the quota, when the turn was given
+	doubts   int    // what it adds to those of the quota if it is accepted; 0 unless that was spent
 }
 
 // The queue has one line for each kind of caller.
@@ -288,7 +290,7 @@ func (u turn) report(err error) caller {
 		return caller{later: u.later || u.refusals >= mostRefusals, refusals: u.refusals + 1}
 	}
 	t.pace.accepted(t.now, u)
-	figuresEnded := t.quota.accepted(u)
+	figuresEnded := t.quota.accepted(t.now, u)
 	if figuresEnded {
 		t.pace.startSlowly(t.now)
 	}
