@@ -36,7 +36,9 @@ func (x *exchange) attempt(context.Context) (done bool, _ error) {
 	x.dropReply()
 	x.attempted = true
 	c := newCall(x.req, body, x.body.get)
+	start := time.Now()
 	x.reply, err = c.send(x.transport.base(), x.transport.Policy.AttemptTimeout) //nolint:bodyclose // dropReply or the caller does
+	x.transport.replyTime.record(time.Since(start))
 	switch {
 	case err == nil:
 		return x.judge()

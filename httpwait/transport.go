@@ -6,7 +6,6 @@ package httpwait
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -51,7 +50,8 @@ type Transport struct {
 	//     and a Jitter of 0 means 0.5.
 	//   - Timeout limits only the start of another attempt. 0 means 10 minutes. It is
 	//     at most nine tenths of the time that the request's context has left, so
-	//     that the caller still gets a reply. Only the sign of Grace matters.
+	//     that the caller still gets a reply, and down to half if replies have been
+	//     slow. Only the sign of Grace matters.
 	//   - AttemptTimeout runs until the reply's header has come.
 	//   - A MaxConsecutiveErrors of 0 means 5. Refusals do not count toward it.
 	//   - If Throttle is nil, each host has one. It is dropped after 10 idle
@@ -66,7 +66,8 @@ type Transport struct {
 	// above. It may be called concurrently.
 	Classify func(resp *http.Response, body []byte) error
 
-	hosts hosts
+	hosts     hosts
+	replyTime replyTime
 }
 
 // RoundTrip sends req until it gets a final reply or the Policy gives up. In both
@@ -134,7 +135,7 @@ func (t *Transport) policy(req *http.Request) wait.Policy {
 		p.Interval, p.MaxInterval, p.Jitter = 500*time.Millisecond, 30*time.Second, cmp.Or(p.Jitter, 0.5)
 	}
 	p.MaxConsecutiveErrors = cmp.Or(p.MaxConsecutiveErrors, 5)
-	p.Timeout = within(req.Context(), cmp.Or(p.Timeout, 10*time.Minute))
+	p.Timeout = t.replyTime.limit(req.Context(), cmp.Or(p.Timeout, 10*time.Minute))
 	if p.Grace >= 0 {
 		// Attempts do not run under the wait's context, so this is only how long the
 		// last one may queue.
@@ -142,14 +143,4 @@ func (t *Transport) policy(req *http.Request) wait.Policy {
 	}
 	p.AttemptTimeout = min(p.AttemptTimeout, 0) // the exchange applies it
 	return p
-}
-
-// within limits d to nine tenths of the time that ctx has left.
-func within(ctx context.Context, d time.Duration) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		if left := time.Until(deadline); left > 0 {
-			return min(d, left-left/10)
-		}
-	}
-	return d
 }

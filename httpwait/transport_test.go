@@ -227,6 +227,35 @@ func TestNothingIsCutShortThatAPlainClientWouldFinish(t *testing.T) {
 	})
 }
 
+func TestALateAttemptHasTimeForASlowReply(t *testing.T) {
+	for name, c := range map[string]struct {
+		slowest     time.Duration
+		quickSince  int
+		lastAttempt time.Duration
+	}{
+		"a tenth":         {100 * ms, 0, 9 * sec},
+		"twice the reply": {sec, 0, 8 * sec},
+		"at most half":    {time.Minute, 0, 5 * sec},
+		"it is forgotten": {sec, 70, 9 * sec},
+	} {
+		scenario(t, name, func(t *testing.T, a *api) {
+			a.script(reply(200).after(c.slowest), reply(200))
+			for range 1 + c.quickSince {
+				a.do("POST")
+			}
+			a.script(reply(429))
+			assert.Equal(t, replied(429), a.send(request(deadlineIn(t, 10*sec), "POST")))
+			assert.Equal(t, c.slowest+c.lastAttempt, a.calls[len(a.calls)-1])
+		})
+	}
+	scenario(t, "so has a first attempt that was held back", func(t *testing.T, a *api) {
+		a.script(reply(200, "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "60").after(2 * sec))
+		a.do("GET")
+		assert.Equal(t, replied(200), a.send(request(deadlineIn(t, 10*sec), "POST")))
+		a.expect(seconds(0, 8.06), 10060*ms)
+	})
+}
+
 func TestClassify(t *testing.T) {
 	for name, c := range map[string]struct {
 		first   int
