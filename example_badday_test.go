@@ -165,11 +165,12 @@ func ExampleBatch() {
 	interval := 10 * time.Millisecond
 
 	batch := &wait.Batch[string, database]{
-		Fetch:    listDatabases, // marks its errors, as any callback does
-		Interval: interval,
-		MaxKeys:  100,
-		Throttle: new(wait.Throttle),
-		SplitOn:  func(err error) bool { return errors.Is(err, errBadID) },
+		Fetch:       listDatabases, // marks its errors, as any callback does
+		Interval:    interval,
+		MaxKeys:     100,
+		Concurrency: 10,
+		Throttle:    new(wait.Throttle),
+		SplitOn:     func(err error) bool { return errors.Is(err, errBadID) },
 	}
 	waitFor := func(ctx context.Context, id string) (database, error) {
 		policy := wait.Policy{Name: "database", Interval: interval / 5, Timeout: 20 * time.Minute, Grace: interval + time.Minute}

@@ -111,6 +111,11 @@ var tuning = [][]setting{
 	andSaying(sec, "30% strays, 10 waits", on(strays(0.3)).polled(10), harmless),
 	andSaying(sec, "5% strays, job of 10 workers", on(strays(0.05)).job(10, 3000), harmless),
 	andSaying(sec, "30% strays, job of 10 workers", on(strays(0.3)).job(10, 3000), harmless),
+	andSaying(sec, "45% strays, job of 50 workers", on(strays(0.45)).job(50, 1000).within(5*minute), harmless),
+	andSaying(sec, "45% strays, 300 waits", on(strays(0.45)).polled(300), harmless),
+	// These look just like a quota that other clients have spent.
+	only("60% strays, 300 waits", on(strays(0.6)).polled(300), published),
+	only("85% strays, job of 50 workers", on(strays(0.85)).job(50, 1000).within(5*minute), published),
 	andSaying(sec, "30 of 300 resources locked", on().polled(270).withLocked(30, time.Hour), harmless),
 	only("3 resources locked, then 200 calls", on().withLocked(3, 10*minute).atOnce().saying(12*sec).job(10, 200).at(13*sec), harmless),
 	andSaying(12*sec, "30 resources locked, then 200 calls", on().withLocked(30, 10*minute).job(10, 200).at(minute), harmless),
