@@ -8,8 +8,7 @@ type quota struct {
 	left   int // the figure, less the calls that it does not count
 	most   int // the highest figure, which stands for the whole quota
 
-	said     int // the latest figure, overtaken or not
-	saidAt   time.Time
+	said     int       // the latest figure, overtaken or not
 	jumpedAt time.Time // when a figure last showed that the API has several quotas
 
 	// doubts counts the calls in a row that were accepted when nothing remained,
@@ -42,7 +41,7 @@ func (q *quota) set(now time.Time, remaining int, reset time.Duration) {
 	if !overtaken {
 		q.figure, q.most = figure{remaining, now, reset}, max(q.most, remaining)
 	}
-	q.said, q.saidAt = remaining, now
+	q.said = remaining
 	q.left = q.remaining - max(q.inFlight-1, 0) // the call that brought the figure is counted in it
 }
 
@@ -55,12 +54,16 @@ func (q *quota) believed(now time.Time) bool {
 	return q.doubts < mostDoubts && q.known(now) && now.Sub(q.jumpedAt) >= jumpMemory
 }
 
+// toldSince reports whether a figure has come since u was given. That holds for
+// an overtaken one too, since the figure that overtook it came after every turn.
+func (q *quota) toldSince(u turn) bool { return !q.at.Before(u.at) }
+
 // jumped reports whether the reply to u has a higher figure than the quota from
 // before u can have refilled to. Then the two are about different quotas.
 func (q *quota) jumped(now time.Time, u turn) bool {
 	before, age := u.figure, now.Sub(u.figure.at)
 	margin := 2*time.Second + 2*now.Sub(u.at) // a reset is rounded, and was on its way for some time
-	if q.saidAt.Before(u.at) || age > before.reset-margin {
+	if !q.toldSince(u) || age > before.reset-margin {
 		return false
 	}
 	refill := float64(max(q.most, q.said)) * float64(age) / float64(before.reset)
@@ -117,7 +120,7 @@ func (q *quota) accepted(now time.Time, u turn) (ended bool) {
 	switch {
 	case u.doubts == 0:
 		return false
-	case q.at.Before(u.at): // its reply had no figure
+	case !q.toldSince(u): // its reply had no figure
 		q.at = time.Time{}
 		return true
 	case q.remaining > 0:
