@@ -230,7 +230,8 @@ func (t *delayTimer) Stop() {
 	}
 }
 
-// A tickTimer fires at a fixed rate, whether or not Next is called.
+// A tickTimer fires at a fixed rate, whether or not Next is called. So it cannot
+// use a lazyTimer, which fires once for each start.
 type tickTimer struct {
 	interval time.Duration
 	ticker   *time.Ticker
