@@ -73,7 +73,7 @@ e2e-controller:
 	$(FIND_APISERVER); cd examples/controller; go test -race -count=1 -timeout=20m -v .
 
 bench-ctrlwait:
-	$(FIND_APISERVER); cd ctrlwait/newest; go test -tags newest -timeout=30m -run '^$$' -bench 'ListAndCreate|UncoveredReads' -benchtime 10x $(CTRLWAIT); \
+	$(FIND_APISERVER); cd ctrlwait/newest; go test -tags newest -timeout=30m -run '^$$' -bench 'Reconciles|ExtraCalls|PendingWrites' -benchtime 10x $(CTRLWAIT); \
 	go test -tags newest -timeout=30m -run '^$$' -bench Memory -benchtime 1x $(CTRLWAIT)
 
 e2e-provider:
