@@ -11,153 +11,146 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-func (c *cacheClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	kind, err := c.GroupVersionKindFor(obj)
-	switch {
-	case err != nil || c.layout.dryRun || len(new(client.CreateOptions).ApplyOptions(opts).DryRun) > 0:
-		return c.Client.Create(ctx, obj, opts...)
-	case obj.GetName() != "" || obj.GetGenerateName() == "":
-		w := c.beginCreate(ctx, obj, false)
+func (c *trackingClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	gvk, err := c.GroupVersionKindFor(obj)
+	dryRun := new(client.CreateOptions).ApplyOptions(opts).DryRun
+	needsName := obj.GetName() == "" && obj.GetGenerateName() != ""
+	isDryRun := c.isDryRun || len(dryRun) > 0
+	if err != nil || isDryRun || !needsName {
+		w := c.beginWrite(ctx, obj, dryRun)
 		err := c.Client.Create(ctx, obj, opts...)
-		w.returned(obj, err)
+		w.end(obj, objectReply, err)
 		return err
 	}
 
-	names, id := &c.ledger.book(kind).names, fingerprintOf(obj)
+	id := fingerprintOf(gvk, obj)
 	const maxNames = 8 // as many as the server tries
 	for range maxNames {
-		name, reused := names.take(id)
-		if !reused {
+		name, isReused := c.lostNames.take(id)
+		if !isReused {
 			name = generateName(obj.GetGenerateName())
 		}
 		obj.SetName(name)
-		var taken bool
-		taken, err = c.createGenerated(ctx, viewOf(kind, obj), obj, reused, opts)
+		var isTaken bool
+		isTaken, err = c.createGenerated(ctx, viewOf(gvk, obj), obj, isReused, opts)
 		if err == nil {
 			return nil
 		}
-		key := c.scoped(client.ObjectKeyFromObject(obj), obj)
+		key := c.tracker.kind(gvk).scoped(client.ObjectKeyFromObject(obj))
 		obj.SetName("")
-		if !taken {
-			names.keep(id, key)
+		if !isTaken {
+			c.lostNames.keep(id, key)
 			break
 		}
 	}
 	return err
 }
 
-func (c *cacheClient) beginCreate(ctx context.Context, obj client.Object, generated bool) *write {
-	w := c.begin(ctx, obj, nil).sends(obj)
-	if w != nil {
-		w.creates, w.generated = true, generated
-	}
-	return w
-}
-
 // createGenerated creates obj under a name that the client chose, or finds that
 // an earlier try did. It reports whether the name is taken by something else.
-func (c *cacheClient) createGenerated(ctx context.Context, v view, obj client.Object, reused bool, opts []client.CreateOption) (taken bool, err error) {
-	w := c.beginCreate(ctx, obj, true)
+func (c *trackingClient) createGenerated(ctx context.Context, v view, obj client.Object, isReused bool, opts []client.CreateOption) (isTaken bool, err error) {
+	w := c.beginWrite(ctx, obj, nil)
+	w.isGenerated = true
 	err = c.Client.Create(ctx, obj, opts...)
 	if !apierrors.IsAlreadyExists(err) {
-		w.returned(obj, err)
+		w.end(obj, objectReply, err)
 		return false, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, askBudget)
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
-	existing, getErr := v.get(ctx, c.live, client.ObjectKeyFromObject(obj))
-	if apierrors.IsNotFound(getErr) {
-		return true, err
-	}
-	if apierrors.IsForbidden(getErr) && c.ledger.book(v.kind).isInUse(v) {
-		existing, _ = v.get(ctx, c.Client, client.ObjectKeyFromObject(obj)) // the cache may have it by now
-	}
-	switch {
-	case existing == nil:
-		w.ended(nil)
+	found, _, getErr := w.kind.getLive(ctx, v, w.kind.scoped(client.ObjectKeyFromObject(obj)))
+	if getErr != nil {
+		w.end(obj, otherReply, nil) // the object may be ours
 		return false, err
-	case existing.GetDeletionTimestamp() != nil, !reused && !isEcho(existing, obj):
+	}
+	isOurs := len(found) == 1 && (isReused || isEcho(found[0], obj))
+	if !isOurs || found[0].GetDeletionTimestamp() != nil {
+		w.end(obj, objectReply, err)
 		return true, err
 	}
-	assign(obj, existing)
-	w.returned(obj, nil)
+	assign(obj, found[0])
+	w.end(obj, objectReply, nil)
 	return false, nil
 }
 
 // isEcho reports whether existing, which has a name just chosen for sent, was
 // made by the same call. client-go repeats a POST that gets a Retry-After.
 func isEcho(existing, sent client.Object) bool {
-	return time.Since(existing.GetCreationTimestamp().Time).Abs() < 2*time.Minute &&
-		labels.SelectorFromValidatedSet(sent.GetLabels()).Matches(labels.Set(existing.GetLabels())) &&
-		equality.Semantic.DeepEqual(existing.GetOwnerReferences(), sent.GetOwnerReferences())
+	isRecent := time.Since(existing.GetCreationTimestamp().Time).Abs() < maxEchoAge
+	hasLabels := labels.SelectorFromValidatedSet(sent.GetLabels()).Matches(labels.Set(existing.GetLabels()))
+	hasOwners := equality.Semantic.DeepEqual(existing.GetOwnerReferences(), sent.GetOwnerReferences())
+	return isRecent && hasLabels && hasOwners
 }
 
 // generateName returns a name of the form that the server would make.
 func generateName(prefix string) string {
-	const maxLength, randomLength = 63, 5
+	const maxLength = 63
+	const randomLength = 5
 	return prefix[:min(len(prefix), maxLength-randomLength)] + rand.String(randomLength)
 }
 
 // A fingerprint is the same for identical objects.
-type fingerprint [sha256.Size]byte
-
-func fingerprintOf(obj client.Object) fingerprint {
-	data, _ := json.Marshal(obj) // what has no JSON cannot be created either
-	return sha256.Sum256(data)
+type fingerprint struct {
+	kind schema.GroupKind
+	hash [sha256.Size]byte
 }
 
-// nameLifetime outlasts the longest pause of controller-runtime's queue, 1000s.
-const nameLifetime = 20 * time.Minute
+func fingerprintOf(gvk schema.GroupVersionKind, obj client.Object) fingerprint {
+	data, _ := json.Marshal(obj) // what has no JSON cannot be created either
+	return fingerprint{gvk.GroupKind(), sha256.Sum256(data)}
+}
 
-// lostNames holds the generated names of creates that failed, and so may have
-// landed.
+// lostNames holds the generated names of creates that failed, and so may have landed.
 type lostNames struct {
-	mu     sync.Mutex
-	byKey  map[client.ObjectKey]*lostName
-	byForm map[fingerprint][]*lostName
+	mu    sync.Mutex
+	byKey map[client.ObjectKey]*lostName
+	byID  map[fingerprint][]*lostName
 }
 
 type lostName struct {
 	key    client.ObjectKey
-	form   fingerprint
+	id     fingerprint
 	expiry *time.Timer
 }
 
-func (l *lostNames) keep(form fingerprint, key client.ObjectKey) {
+func (l *lostNames) keep(id fingerprint, key client.ObjectKey) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.byKey) == 0 {
-		l.byKey, l.byForm = map[client.ObjectKey]*lostName{}, map[fingerprint][]*lostName{}
+		l.byKey = map[client.ObjectKey]*lostName{}
+		l.byID = map[fingerprint][]*lostName{}
 	}
-	n := &lostName{key: key, form: form}
+	n := &lostName{key: key, id: id}
 	n.expiry = time.AfterFunc(nameLifetime, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.remove(n)
 	})
-	l.byKey[key], l.byForm[form] = n, append(l.byForm[form], n)
+	l.byKey[key] = n
+	l.byID[id] = append(l.byID[id], n)
 }
 
 // take removes and returns a name that an identical object was sent under.
-func (l *lostNames) take(form fingerprint) (name string, ok bool) {
+func (l *lostNames) take(id fingerprint) (name string, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.byForm[form]) == 0 {
+	if len(l.byID[id]) == 0 {
 		return "", false
 	}
-	n := l.byForm[form][0]
+	n := l.byID[id][0]
 	l.remove(n)
 	return n.key.Name, true
 }
 
 // release is for objects that a read has returned. The caller knows of those, so
 // its next create is for another.
-func (l *lostNames) release(objects []client.Object) {
+func (l *lostNames) release(objects ...client.Object) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, obj := range objects {
@@ -178,8 +171,8 @@ func (l *lostNames) remove(n *lostName) {
 		delete(l.byKey, n.key)
 	}
 	n.expiry.Stop()
-	l.byForm[n.form] = slices.DeleteFunc(l.byForm[n.form], func(other *lostName) bool { return other == n })
-	if len(l.byForm[n.form]) == 0 {
-		delete(l.byForm, n.form)
+	l.byID[n.id] = slices.DeleteFunc(l.byID[n.id], func(other *lostName) bool { return other == n })
+	if len(l.byID[n.id]) == 0 {
+		delete(l.byID, n.id)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,8 +47,7 @@ func Example() {
 		}
 		return ctrl.Result{}, c.Create(ctx, child)
 	})
-	// Reconciler is optional. It frees the worker if a watch stalls.
-	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}).Owns(&corev1.ConfigMap{}).Complete(ctrlwait.Reconciler(r))
+	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}).Owns(&corev1.ConfigMap{}).Complete(r)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -56,10 +56,27 @@ func Example() {
 	}
 }
 
+// Client and Reconciler are for a manager that someone else has made.
+func ExampleClient() {
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	c := ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
+	r := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		return ctrl.Result{}, c.List(ctx, &corev1.ConfigMapList{}, client.InNamespace(req.Namespace))
+	})
+	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}).Complete(ctrlwait.Reconciler(r))
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
 // The fake client can stand for both the cache and the server. Here a second one
 // stands for a cache whose watch has stalled.
 func ExamplePendingError() {
-	server, cache := fake.NewClientBuilder().Build(), fake.NewClientBuilder().Build()
+	server := fake.NewClientBuilder().Build()
+	cache := fake.NewClientBuilder().Build()
 	c := ctrlwait.Client(interceptor.NewClient(cache, interceptor.Funcs{
 		Create: func(ctx context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
 			return server.Create(ctx, obj)
@@ -121,6 +138,22 @@ func ExampleForCondition() {
 		fmt.Println(job.Name, failure.Note)
 	}
 	// Output: backup Failed=True (BackoffLimitExceeded)
+}
+
+// A Deployment fails by a condition that is False.
+func ExampleForCondition_deployment() {
+	ctx := context.Background()
+	web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}
+	web.Status.Conditions = []appsv1.DeploymentCondition{{Type: "Progressing", Status: "False", Reason: "ProgressDeadlineExceeded"}}
+	c := fake.NewClientBuilder().WithObjects(web).Build()
+
+	web, err := ctrlwait.ForCondition(ctx, wait.Policy{Timeout: time.Hour}, ctrlwait.Getter(c, web), "Available", "Progressing=False")
+
+	var failure *wait.Error
+	if errors.As(err, &failure) {
+		fmt.Println(web.Name, failure.Note)
+	}
+	// Output: web Progressing=False (ProgressDeadlineExceeded)
 }
 
 func ExampleForDeletion() {

@@ -1,11 +1,9 @@
 package ctrlwait_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -40,14 +38,15 @@ func startProgram(t *testing.T, k contender) *program {
 		}
 		return ctrl.Result{}, f.(func(context.Context, *Widget) error)(ctx, &w)
 	}))
-	p.do(func(ctx context.Context, _ *Widget) error { _, err := p.count(ctx); return err }) // starts the informer
-	p.with(func() { p.lag = 200 * ms })
+	p.do(func(ctx context.Context, _ *Widget) error { return p.client.List(ctx, &corev1.ConfigMapList{}) }) // starts the informer
+	p.delay(200 * ms)
 	return p
 }
 
 // do has a new Widget reconciled with f until that succeeds.
 func (p *program) do(f func(context.Context, *Widget) error) {
-	name, done := "w"+strconv.FormatInt(time.Now().UnixNano(), 36), make(chan struct{})
+	name := "w" + strconv.FormatInt(time.Now().UnixNano(), 36)
+	done := make(chan struct{})
 	p.bodies.Store(name, func(ctx context.Context, w *Widget) error {
 		err := f(ctx, w)
 		if err == nil {
@@ -84,18 +83,9 @@ func (p *program) verdict(role, otherwise string) string {
 	return otherwise
 }
 
-func (c *cluster) loseNextReply() {
-	c.with(func() {
-		c.onWrite = func(send func() (*http.Response, error)) (*http.Response, error) {
-			discard(send())
-			return nil, io.ErrUnexpectedEOF
-		}
-	})
-}
-
 func takeSlots(lag time.Duration) func(*program) string {
 	return func(p *program) string {
-		p.with(func() { p.lag = lag })
+		p.delay(lag)
 		for range 2 {
 			p.do(func(ctx context.Context, _ *Widget) error {
 				n, err := p.count(ctx)
@@ -114,9 +104,6 @@ func takeSlots(lag time.Duration) func(*program) string {
 var habits = []struct {
 	name string
 	run  func(*program) string
-	want string // if it is not right
-	// wrapped is another result that Reconciler may give.
-	wrapped string
 }{
 	{name: "creates an object, and then gets it", run: func(p *program) string {
 		result := right
@@ -133,11 +120,14 @@ var habits = []struct {
 	{name: "adds two finalizers with two calls of `CreateOrPatch`", run: func(p *program) string {
 		child := p.configMap("a", "child")
 		require.NoError(p, p.admin.Create(p.Context(), child))
-		p.until("the cache", func() bool { n, _ := p.count(p.Context()); return n == 1 })
+		p.until("the cache", func() bool { return p.client.Get(p.Context(), client.ObjectKeyFromObject(child), child) == nil })
 		p.do(func(ctx context.Context, _ *Widget) (err error) {
 			for _, name := range []string{"example.com/a", "example.com/b"} {
 				c := p.configMap("a", "child")
-				_, patchErr := controllerutil.CreateOrPatch(ctx, p.client, c, func() error { controllerutil.AddFinalizer(c, name); return nil })
+				_, patchErr := controllerutil.CreateOrPatch(ctx, p.client, c, func() error {
+					controllerutil.AddFinalizer(c, name)
+					return nil
+				})
 				err = errors.Join(err, patchErr)
 			}
 			return err
@@ -149,9 +139,9 @@ var habits = []struct {
 		return right
 	}},
 	{name: "lists a pool and takes the next slot, for two requests", run: takeSlots(500 * ms)},
-	{name: "the same, with the watch 5s late", run: takeSlots(5 * time.Second), wrapped: "the same slot"},
+	{name: "the same, with the watch 5s late", run: takeSlots(5 * time.Second)},
 	{name: "lists and creates with `context.TODO()`", run: func(p *program) string {
-		p.with(func() { p.lag = 500 * ms })
+		p.delay(500 * ms)
 		for range 2 {
 			p.do(func(context.Context, *Widget) error {
 				if n, err := p.count(context.TODO()); err != nil || n > 0 {
@@ -174,7 +164,8 @@ var habits = []struct {
 			for _, role := range []string{"primary", "replica"} {
 				if !created[role] {
 					createErr := p.client.Create(ctx, p.configMap("", role))
-					created[role], err = createErr == nil, errors.Join(err, createErr)
+					created[role] = createErr == nil
+					err = errors.Join(err, createErr)
 				}
 			}
 			return err
@@ -203,7 +194,7 @@ var habits = []struct {
 		}
 		return right
 	}},
-	{name: "lists after 100 creates got a 503, one landed, and gets hang", want: "an error", run: func(p *program) string {
+	{name: "lists after 100 creates got a 503, one landed, and reads hang", run: func(p *program) string {
 		p.stall()
 		hang := func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()
@@ -224,7 +215,7 @@ var habits = []struct {
 				assert.Error(p, p.client.Create(ctx, p.configMap("", strconv.Itoa(i))))
 			}
 			if _, err := p.count(ctx); isPending(err) {
-				result = "an error"
+				result = right // a list that may lack the one would be wrong
 			}
 			return nil
 		})
@@ -232,15 +223,14 @@ var habits = []struct {
 	}},
 }
 
-// TestHabits prints the first table of docs/controllers.md.
+// TestHabits prints the first table of docs/ctrlwait-performance.md.
 func TestHabits(t *testing.T) {
 	tb := newTable(t)
 	for _, h := range habits {
-		tb.addRow(h.name, slices.Concat(controls, []contender{alone, wrapped}), func(t *testing.T, k contender) string {
+		tb.addRow(h.name, slices.Concat(controls, []contender{alone}), func(t *testing.T, k contender) string {
 			result := h.run(startProgram(t, k))
-			// A limit that the docs admit depends on timing, so it is not demanded.
-			if !k.control && (!k.wrapped || result != h.wrapped) {
-				assert.Equal(t, cmp.Or(h.want, right), result)
+			if !k.control {
+				assert.Equal(t, right, result)
 			}
 			return result
 		})

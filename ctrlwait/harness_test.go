@@ -1,7 +1,9 @@
 package ctrlwait_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,9 +18,11 @@ import (
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,6 +36,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/wait/wait"
+	"github.com/wait/wait/ctrlwait"
 )
 
 const ms = time.Millisecond
@@ -135,18 +140,21 @@ type cluster struct {
 	newManager func(*rest.Config, ctrl.Options) (ctrl.Manager, error)
 	admin      client.WithWatch
 	namespace  string
+	user       string // whom the manager acts as, if not the admin
+	isDirect   bool   // watches pass through no buffer
 
-	mu      sync.Mutex
-	watched string        // the resource whose watches have the faults below
-	lag     time.Duration // of each event
-	stalled bool
-	expired int // how many times open watches have been cut off, with what they held
-	relists int // how many resumed watches to refuse
+	mu         sync.Mutex
+	watched    string        // the resource whose watches have the faults below
+	lag        time.Duration // of each event
+	stalled    bool
+	expired    int  // how many times open watches have been cut off, with what they held
+	mustRelist bool // the next resumed watch is refused
 
 	// onWrite, if not nil, handles the next write in place of send, which makes it.
 	onWrite func(send func() (*http.Response, error)) (*http.Response, error)
 	writes  map[string]int // that the server accepted, by method
-	onGet   []roundTripper // handle the next gets of a watched object
+	onGet   []roundTripper // handle the next gets and lists of the watched resource
+	reads   int            // counts those
 	log     strings.Builder
 }
 
@@ -164,12 +172,22 @@ func (c *cluster) with(f func()) {
 	f()
 }
 
-func (c *cluster) stall()  { c.with(func() { c.stalled = true }) }
-func (c *cluster) resume() { c.with(func() { c.stalled, c.lag = false, 0 }) }
+func (c *cluster) stall() { c.with(func() { c.stalled = true }) }
+
+func (c *cluster) delay(lag time.Duration) { c.with(func() { c.lag = lag }) }
+
+func (c *cluster) resume() {
+	c.delay(0)
+	c.with(func() { c.stalled = false })
+}
 
 // relist ends a stall as a long one ends: its events are lost, and the cache lists anew.
 func (c *cluster) relist() {
-	c.with(func() { c.stalled, c.expired, c.relists = false, c.expired+1, 1 })
+	c.with(func() {
+		c.stalled = false
+		c.expired++
+		c.mustRelist = true
+	})
 }
 
 func (c *cluster) written(method string) (n int) {
@@ -195,8 +213,13 @@ func (c *cluster) inject(next http.RoundTripper) http.RoundTripper {
 		}
 		var fault roundTripper
 		c.with(func() {
-			if strings.Contains(req.URL.Path, "/"+c.watched+"/") && len(c.onGet) > 0 {
-				fault, c.onGet = c.onGet[0], c.onGet[1:]
+			if !strings.Contains(req.URL.Path, "/"+c.watched) {
+				return
+			}
+			c.reads++
+			if len(c.onGet) > 0 {
+				fault = c.onGet[0]
+				c.onGet = c.onGet[1:]
 			}
 		})
 		if fault != nil {
@@ -235,39 +258,44 @@ func (c *cluster) watch(next http.RoundTripper, req *http.Request, resumed bool)
 	var refuse bool
 	var generation int
 	c.with(func() {
-		if generation, refuse = c.expired, resumed && c.relists > 0; refuse || !resumed {
-			c.relists = 0
-		}
+		generation = c.expired
+		refuse = resumed && c.mustRelist
+		c.mustRelist = false
 	})
 	if refuse {
 		return reply(http.StatusGone), nil
 	}
 	resp, err := next.RoundTrip(req)
-	if err != nil {
-		return nil, err
+	if err != nil || c.isDirect {
+		return resp, err
 	}
 	type chunk struct {
 		data    []byte
 		arrived time.Time
 	}
-	chunks, body := make(chan chunk, 10_000), resp.Body
+	chunks := make(chan chunk, 100_000)
+	body := resp.Body
 	go func() {
 		defer close(chunks)
+		data := make([]byte, 16<<10)
 		for {
-			data := make([]byte, 16<<10)
 			n, err := body.Read(data)
-			if chunks <- (chunk{data[:n], time.Now()}); err != nil {
+			chunks <- chunk{bytes.Clone(data[:n]), time.Now()}
+			if err != nil {
 				return
 			}
 		}
 	}()
 	out, in := io.Pipe()
 	go func() {
-		defer func() { _, _ = in.Close(), body.Close() }()
+		defer func() { _ = errors.Join(in.Close(), body.Close()) }()
 		for ch := range chunks {
 			var lost bool
 			err := wait.For(req.Context(), wait.Policy{Interval: 5 * ms}, func(context.Context) (due bool, _ error) {
-				c.with(func() { due, lost = !c.stalled && time.Since(ch.arrived) >= c.lag, c.expired != generation })
+				c.with(func() {
+					due = !c.stalled && time.Since(ch.arrived) >= c.lag
+					lost = c.expired != generation
+				})
 				return due, nil
 			})
 			if err != nil || lost {
@@ -285,7 +313,9 @@ func (c *cluster) watch(next http.RoundTripper, req *http.Request, resumed bool)
 // config returns a configuration whose calls have the cluster's faults.
 func (c *cluster) config() *rest.Config {
 	config := rest.CopyConfig(env.Config)
-	config.DisableCompression, config.QPS = true, -1
+	config.DisableCompression = true
+	config.QPS = -1
+	config.Impersonate.UserName = c.user
 	config.Wrap(c.inject)
 	return config
 }
@@ -297,7 +327,8 @@ func (c *cluster) start(configure func(*ctrl.Options), setUp func(ctrl.Manager) 
 		Cache:  cache.Options{DefaultNamespaces: map[string]cache.Config{c.namespace: {}}},
 		Logger: funcr.New(func(_, line string) { c.with(func() { c.log.WriteString(line + "\n") }) }, funcr.Options{}),
 	}
-	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", ptr.To(true)
+	options.Metrics.BindAddress = "0"
+	options.Controller.SkipNameValidation = ptr.To(true)
 	if configure != nil {
 		configure(&options)
 	}
@@ -308,7 +339,10 @@ func (c *cluster) start(configure func(*ctrl.Options), setUp func(ctrl.Manager) 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(c, mgr.Start(ctx)) })
-	stop = func() { cancel(); running.Wait() }
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
 	c.Cleanup(stop)
 	require.True(c, mgr.GetCache().WaitForCacheSync(ctx))
 	return stop
@@ -352,4 +386,49 @@ func (c *cluster) within(d time.Duration, check func() bool) bool {
 func (c *cluster) until(what string, check func() bool) {
 	c.Helper()
 	require.True(c, c.within(time.Minute, check), "timed out waiting for %s", what)
+}
+
+func (c *cluster) readCount() (n int) {
+	c.with(func() { n = c.reads })
+	return n
+}
+
+func discard(resp *http.Response, err error) {
+	if err == nil {
+		_ = resp.Body.Close()
+	}
+}
+
+func (c *cluster) loseNextReply() {
+	c.with(func() {
+		c.onWrite = func(send func() (*http.Response, error)) (*http.Response, error) {
+			discard(send())
+			return nil, io.ErrUnexpectedEOF
+		}
+	})
+}
+
+// manage starts a manager from NewManager, with no controller.
+func (c *cluster) manage(configure func(*ctrl.Options)) (mgr ctrl.Manager) {
+	c.newManager = ctrlwait.NewManager
+	c.start(configure, func(m ctrl.Manager) error {
+		mgr = m
+		return nil
+	})
+	return mgr
+}
+
+func (c *cluster) named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: c.namespace, Name: name}
+}
+
+func (c *cluster) newPod(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: c.named(name), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "i"}}}}
+}
+
+func (c *cluster) newDeployment() *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: c.named("web"), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels.Merge(onlyWeb, nil)},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(onlyWeb, nil)}, Spec: c.newPod("").Spec},
+	}}
 }

@@ -3,12 +3,15 @@ package ctrlwait
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -16,174 +19,133 @@ import (
 )
 
 // NewManager is controller-runtime's NewManager, with a client that reads its
-// own writes. Reconcilers need no change.
+// own writes. A read never waits for the cache: it returns the cache's answer
+// with the client's newer writes laid over it. Reconcilers need no change.
 //
-// The client is a [Client] that also knows the options: which namespaces and
-// labels the cache holds, its Transform, which kinds are not cached, whether
-// writes are dry runs, and the functions given to GetFieldIndexer. So it does
-// not wait for a write that the cache cannot show. With a NewCache, or a
-// Client.Cache.Reader, it cannot know what the cache holds. A NewClient is kept,
-// and the client that it makes is wrapped.
+// The options' NewClient, NewCache and Cache.NewInformer are kept. With a
+// Client.Cache.Reader, or a NewCache that does not pass its options on, the
+// manager cannot know what the cache holds, and its client works as [Client] does.
 //
 // The manager also looks after each [wait.Async] that is given to [Source].
 func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
-	m := &cacheManager{
+	hasOwnReader := options.Client.Cache != nil && options.Client.Cache.Reader != nil
+	t := &tracker{mayBeOpaque: hasOwnReader || options.NewCache != nil || options.Cache.NewInformer != nil}
+	informers := informerFactory{
 		scheme:  cmp.Or(options.Cache.Scheme, options.Scheme, scheme.Scheme),
-		ledger:  new(ledger),
+		next:    options.Cache.NewInformer,
+		tracker: t,
 		sources: &sourceSet{running: map[*asyncSource]bool{}},
 	}
-	options.NewClient = m.wrapNewClient(options)
-	options.Cache.NewInformer = m.wrapNewInformer(options.Cache.NewInformer)
+	if hasOwnReader {
+		informers.tracker = new(tracker) // the informers say nothing of what that reader returns
+	}
+	options.Cache.NewInformer = informers.newInformer
+	options.NewCache = wrapNewCache(options.NewCache)
+	options.NewClient = wrapNewClient(options.NewClient, t)
 	base := options.BaseContext
 	if base == nil {
 		base = context.Background
 	}
-	options.BaseContext = func() context.Context { return context.WithValue(base(), sourceSetKey{}, m.sources) }
+	options.BaseContext = func() context.Context { return context.WithValue(base(), sourceSetKey{}, informers.sources) }
 
-	var err error
-	if m.Manager, err = manager.New(config, options); err != nil {
+	m, err := manager.New(config, options)
+	if err != nil {
 		return nil, err
 	}
-	if err := m.Add(sourceStopper{m}); err != nil {
+	if err := m.Add(sourceStopper{informers.sources, m.GetCache()}); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
-type cacheManager struct {
-	manager.Manager
-	scheme  *runtime.Scheme // the cache's
-	ledger  *ledger
-	sources *sourceSet
+func wrapNewCache(newCache cache.NewCacheFunc) cache.NewCacheFunc {
+	if newCache == nil {
+		newCache = cache.New
+	}
+	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
+		httpClient := *options.HTTPClient
+		httpClient.Transport = selectionTransport{cmp.Or(httpClient.Transport, http.DefaultTransport)}
+		options.HTTPClient = &httpClient
+		return newCache(config, options)
+	}
 }
 
-func (m *cacheManager) wrapNewClient(options manager.Options) client.NewClientFunc {
-	newClient, cacheOptions := options.NewClient, &options.Cache
+// wrapNewClient lays the entries over the cache inside the client, so that kinds
+// that are not cached pass them by, and records writes outside it.
+func wrapNewClient(newClient client.NewClientFunc, t *tracker) client.NewClientFunc {
 	if newClient == nil {
 		newClient = client.New
 	}
-	if options.NewCache != nil || options.Client.Cache != nil && options.Client.Cache.Reader != nil {
-		cacheOptions = nil
-	}
-	return func(config *rest.Config, o client.Options) (client.Client, error) {
-		c, err := newClient(config, o)
+	return func(config *rest.Config, options client.Options) (_ client.Client, err error) {
+		t.scheme = options.Scheme
+		t.live, err = client.New(config, client.Options{HTTPClient: options.HTTPClient, Scheme: options.Scheme, Mapper: options.Mapper})
 		if err != nil {
 			return nil, err
 		}
-		live, err := client.New(config, client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: o.Mapper})
+		options.Cache = ptr.To(*options.Cache)
+		overlaid := reader{options.Cache.Reader, t}
+		options.Cache.Reader = overlaid
+		if c, ok := overlaid.cache.(cache.Cache); ok {
+			options.Cache.Reader = overlaidCache{overlaid, c}
+		}
+		c, err := newClient(config, options)
 		if err != nil {
 			return nil, err
 		}
-		c = Client(c, live)
-		ours := find(c)
-		ours.ledger = m.ledger
-		ours.layout, err = newLayout(c, o, cacheOptions)
-		return c, err
+		ours := find(c) // a NewClient may have called Client
+		if ours == nil {
+			ours = &trackingClient{Client: c}
+			c = ours.withWatch()
+		}
+		ours.reader = ours.Client
+		ours.tracker = t
+		ours.isDryRun = ptr.Deref(options.DryRun, false)
+		return c, nil
 	}
 }
 
-type newInformerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
-
-// wrapNewInformer lets the manager follow the informers that the cache starts,
-// without starting any itself.
-func (m *cacheManager) wrapNewInformer(newInformer newInformerFunc) newInformerFunc {
-	if newInformer == nil {
-		newInformer = toolscache.NewSharedIndexInformer
-	}
-	return func(lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		i := newInformer(lw, example, resync, indexers)
-		kind, err := apiutil.GVKForObject(example, m.scheme)
-		if err != nil {
-			return i
-		}
-		h := handler{viewOf(kind, example), m.ledger.book(kind), m.sources}
-		if _, err := i.AddEventHandlerWithResyncPeriod(h, 0); err == nil {
-			h.book.addInformer(h.view, &informer{i})
-		}
-		return i
-	}
+// An overlaidCache is for a NewClient that takes its Reader for a cache.Cache.
+type overlaidCache struct {
+	reader
+	cache.Informers
 }
 
-// A handler passes on the events of one informer.
-type handler struct {
-	view    view
-	book    *book
+type informerFactory struct {
+	scheme  *runtime.Scheme
+	next    func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
+	tracker *tracker
 	sources *sourceSet
 }
 
-func (h handler) OnAdd(item any, _ bool) {
-	if obj, ok := item.(client.Object); ok {
-		h.book.observe(h.view, obj)
+func (f informerFactory) newInformer(lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	if f.next == nil {
+		f.next = toolscache.NewSharedIndexInformer
 	}
-}
-
-func (h handler) OnUpdate(old, item any) {
-	h.OnAdd(item, false)
-	// A cache that lists anew reports an object that was recreated as an update.
-	before, wasObject := old.(client.Object)
-	after, isObject := item.(client.Object)
-	if wasObject && isObject && before.GetUID() != after.GetUID() {
-		h.forget(before)
+	gvk, err := apiutil.GVKForObject(example, f.scheme)
+	if err != nil {
+		return f.next(lw, example, resync, indexers)
 	}
-}
+	i := new(informer)
+	i.SharedIndexInformer = f.next(i.listWatch(lw), example, resync, indexers)
+	i.overlay = &overlay{kind: f.tracker.kind(gvk), view: viewOf(gvk, example), informer: i}
+	i.overlay.copyIndexers()
 
-func (h handler) OnDelete(item any) {
-	if last, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
-		item = last.Obj
+	forget := func(item any) {
+		obj := objectOfEvent(item)
+		key := client.ObjectKeyFromObject(obj)
+		owner := OwnerOf(obj)
+		f.sources.forget(owner, func() bool { return i.isCached(key, types.UID(owner.UID)) })
 	}
-	if obj, ok := item.(client.Object); ok {
-		h.book.observe(h.view, obj)
-		h.forget(obj)
-	}
-}
-
-// forget makes the sources forget an object that has left the cache. It does so
-// again later, because a reconcile that read the object just before may still
-// call Ensure.
-func (h handler) forget(obj client.Object) {
-	key, uid, owner := client.ObjectKeyFromObject(obj), obj.GetUID(), OwnerOf(obj)
-	// An empty UID would match an owner of another kind with the same name.
-	if uid == "" || len(h.sources.all()) == 0 {
-		return
-	}
-	forget := func() {
-		// An object that lost a label can come back, and nothing would restart its function.
-		if h.book.isCached(key, uid) {
-			return
-		}
-		for _, s := range h.sources.all() {
-			s.forget(owner)
-		}
-	}
-	forget()
-	time.AfterFunc(time.Minute, forget)
-}
-
-func (m *cacheManager) GetFieldIndexer() client.FieldIndexer { return fieldIndexer{m} }
-
-type fieldIndexer struct{ m *cacheManager }
-
-func (f fieldIndexer) IndexField(ctx context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
-	if err := f.m.Manager.GetFieldIndexer().IndexField(ctx, obj, field, extract); err != nil {
-		return err
-	}
-	if kind, err := apiutil.GVKForObject(obj, f.m.scheme); err == nil {
-		f.m.ledger.book(kind).addIndex(index{viewOf(kind, obj), field, extract})
-	}
-	return nil
-}
-
-// A sourceStopper makes the manager wait for the functions of its sources.
-type sourceStopper struct{ m *cacheManager }
-
-// GetCache makes the manager run s as it does a cluster: whether it leads or not,
-// and until all controllers have stopped. It gives up its lease after that.
-func (s sourceStopper) GetCache() cache.Cache { return s.m.GetCache() }
-
-func (s sourceStopper) Start(ctx context.Context) error {
-	<-ctx.Done()
-	for _, source := range s.m.sources.all() {
-		source.stop()
-	}
-	return nil
+	// This handler also keeps the overlay up to date where there is no other.
+	// Adding one fails only if the informer has stopped.
+	_, _ = i.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerFuncs{
+		DeleteFunc: forget,
+		UpdateFunc: func(old, item any) {
+			// A relist reports an object that was made again as an update.
+			if objectOfEvent(old).GetUID() != objectOfEvent(item).GetUID() {
+				forget(old)
+			}
+		},
+	}, 0)
+	return i
 }

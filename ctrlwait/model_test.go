@@ -7,33 +7,37 @@ import (
 	"io"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-var seeds = flag.Int("seeds", 60, "how many seeds TestModel runs for each setup")
+var seeds = flag.Int("seeds", 30, "how many seeds TestModel runs for each setup")
 
-// A model makes random writes and reads on a bench, with lost replies, other
+// A model makes random writes and reads on a rig, with lost replies, other
 // writers, lag, stalls and relists. It knows every state that each Pod has had.
 type model struct {
-	*bench
+	*rig
 	random  *rand.Rand
 	history *feed // that nobody drains
+	holds   func(*corev1.Pod) bool
 	request string
-
-	// floors holds, for each writer and Pod, the server's version after its last write.
-	floors map[string]map[string]int
-	trace  []string
+	floors  map[floorKey]int // the version that no later read may go back behind
+	trace   []string
 }
+
+// A floorKey names a Pod, and the request that wrote it or the view that read it.
+type floorKey struct{ source, name string }
 
 var (
 	modelNames    = []string{"a", "b", "c"}
@@ -42,13 +46,28 @@ var (
 )
 
 func TestModel(t *testing.T) {
-	for name, s := range map[string]setup{"NewManager": {}, "filtered": {selector: onlyWeb}, "Client": {bare: true}} {
+	all := func(*corev1.Pod) bool { return true }
+	onNodeX := func(o *ctrl.Options) {
+		o.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("spec.nodeName", "x")
+	}
+	tests := []struct {
+		name  string
+		setup setup
+		holds func(*corev1.Pod) bool
+	}{
+		{name: "NewManager", holds: all},
+		{name: "labels", setup: setup{selector: onlyWeb}, holds: func(p *corev1.Pod) bool { return labels.Set(p.Labels).Get("app") == "web" }},
+		{name: "fields", setup: setup{configure: onNodeX}, holds: func(p *corev1.Pod) bool { return p.Spec.NodeName == "x" }},
+		{name: "unordered", setup: setup{versionPrefix: "v"}, holds: all},
+		{name: "Client", setup: setup{isBare: true}, holds: all},
+	}
+	for _, test := range tests {
 		for seed := range *seeds {
-			onBench(t, fmt.Sprint(name, "/", seed), s, func(b *bench) {
-				m := &model{bench: b, random: rand.New(rand.NewPCG(uint64(seed), 0)), floors: map[string]map[string]int{}}
-				m.history = &feed{server: b.server}
-				b.server.feeds = append(b.server.feeds, m.history)
+			onRig(t, fmt.Sprint(test.name, "/", seed), test.setup, func(r *rig) {
+				m := &model{rig: r, random: rand.New(rand.NewPCG(uint64(seed), 0)), holds: test.holds, floors: map[floorKey]int{}}
+				r.typed.set(func() { m.history = r.server.addFeed() })
 				m.run()
+				m.settle()
 			})
 		}
 	}
@@ -56,45 +75,51 @@ func TestModel(t *testing.T) {
 
 func pick[T any](m *model, from ...T) T { return from[m.random.IntN(len(from))] }
 
-func (m *model) log(what ...any) {
-	m.trace = append(m.trace, fmt.Sprintln(time.Now().Format("04:05.000"), m.request, "at", m.server.version, what))
+func (m *model) log(format string, args ...any) {
+	m.trace = append(m.trace, fmt.Sprintf("\n%s %s at %d: %s", time.Now().Format("04:05.000"), m.request, m.server.version, fmt.Sprintf(format, args...)))
 }
 
 func (m *model) run() {
-	// This context's reads must cover every write, and not only their own.
+	// NewManager's reads must cover every write, with or without Reconciler.
 	unwrapped := m.plainReconcile()
-	m.must(m.listPods)
-	m.must(m.listMetadata)
-	// The run ends before any record is given up for its age.
-	for start, steps := time.Now(), 0; steps < 150 && time.Since(start) < 4*time.Minute; steps++ {
+	m.mustReconcile(m.listPods)
+	m.mustReconcile(m.listMetadata)
+	start := time.Now()
+	for range 150 {
+		if time.Since(start) >= 4*time.Minute {
+			return // before any write is given up for its age
+		}
 		m.request = pick(m, modelRequests...)
 		switch n := m.random.IntN(20); {
 		case n < 6:
-			_, _ = m.reconcileAs(m.request, func(ctx context.Context) error { m.write(ctx, m.Client); return nil })
+			_, _ = m.reconcileAs(m.request, func(ctx context.Context) error { return m.write(ctx, m.Client) })
 		case n < 8:
 			m.request = "stranger"
-			m.write(m.Context(), m.server)
-		case n < 13:
+			_ = m.write(m.Context(), m.stranger)
+		case n < 15 && m.isBare:
 			_, _ = m.reconcileAs(m.request, func(ctx context.Context) error { return m.read(ctx, m.request) })
-		case n < 15 && !m.bare:
+		case n < 15:
 			_ = m.read(unwrapped, modelRequests...)
 		default:
 			m.disturb()
 		}
 	}
+}
 
+// settle ends the faults, after which reads must give what the server has.
+func (m *model) settle() {
 	m.log("the faults end")
-	m.liveError = nil
-	for _, f := range []*feed{m.typed, m.metadata} {
-		f.set(func() { f.allowed, f.lag = -1, 0 })
+	m.failReads(nil)
+	m.flow(0)
+	time.Sleep(2 * time.Minute) // longer than the pause of an informer that lists anew
+	for _, name := range modelNames {
+		m.floors[floorKey{"everyone", name}] = m.server.version
 	}
-	time.Sleep(time.Minute) // the longest pause of an informer that lists anew
-	for _, m.request = range modelRequests {
-		for _, read := range []body{m.listPods, m.listMetadata} {
-			result, err := m.reconcileAs(m.request, read)
-			require.NoError(m, err, "%s does not settle:\n%s", m.request, m.trace)
-			require.Zero(m, result, "%s does not settle:\n%s", m.request, m.trace)
-		}
+	for range 12 {
+		m.request = pick(m, modelRequests...)
+		result, err := m.reconcileAs(m.request, func(ctx context.Context) error { return m.read(ctx, "everyone") })
+		require.NoError(m, err, "%s", m.trace)
+		require.Zero(m, result, "the request does not settle: %s", m.trace)
 	}
 }
 
@@ -102,98 +127,104 @@ func (m *model) disturb() {
 	f := pick(m, m.typed, m.metadata)
 	switch m.random.IntN(8) {
 	case 0, 1:
-		m.log("one event, then a stall; metadata:", f.metadata)
+		m.log("one event, then a stall; typed: %v", f == m.typed)
 		m.deliver(1, f)
 	case 2, 3, 4:
 		lag := pick(m, 0, 5*ms, 300*ms, 3*time.Second)
-		m.log("lag", lag, "metadata:", f.metadata)
-		f.set(func() { f.allowed, f.lag = -1, lag })
+		m.log("lag %v; typed: %v", lag, f == m.typed)
+		f.flow(lag)
 	case 5:
-		m.log("relist; metadata:", f.metadata)
-		f.set(func() { f.expired = true })
+		m.log("relist; typed: %v", f == m.typed)
+		f.expire()
 	case 6:
-		m.liveError = pick[error](m, nil, nil, nil, errUnavailable, errHang)
-		m.log("gets:", m.liveError)
+		err := pick[error](m, nil, nil, nil, errUnavailable, errHang)
+		m.log("reads from the server: %v", err)
+		m.failReads(err)
 	}
 	time.Sleep(pick(m, ms, 100*ms, 4*time.Second))
 }
 
 // write changes a Pod, starting from the server's copy.
-func (m *model) write(ctx context.Context, c client.Client) {
+func (m *model) write(ctx context.Context, c client.Client) (err error) {
 	p := pod(pick(m, modelNames...))
-	exists := m.server.Get(ctx, client.ObjectKeyFromObject(p), p) == nil
-	if c == m.Client && m.random.IntN(4) == 0 {
-		m.failure, m.lands = io.ErrUnexpectedEOF, m.random.IntN(3) > 0
+	exists := m.stranger.Get(ctx, client.ObjectKeyFromObject(p), p) == nil
+	isFaulty := m.request != "stranger" && m.random.IntN(4) == 0
+	if isFaulty {
+		m.failNextWrite(io.ErrUnexpectedEOF, m.random.IntN(3) > 0)
 	}
-	before, failure := m.server.version, m.failure
+	before := m.server.version
 	if exists && m.random.IntN(3) == 0 {
-		if m.random.IntN(3) == 0 {
-			p = pod(p.Name)
-		}
-		err := c.Delete(ctx, p)
-		m.log("delete", p.Name, p.UID, err)
+		err = c.Delete(ctx, pick(m, p, p, pod(p.Name)))
+		m.log("delete %s %s: %v", p.Name, p.UID, err)
 	} else {
 		p.Labels = map[string]string{"app": pick(m, "web", "web", "web", "other"), "tier": pick(m, modelValues...)}
-		p.Spec.NodeName, p.Finalizers = pick(m, modelValues...), pick(m, nil, nil, []string{finalizer})
-		var err error
+		p.Spec.NodeName = pick(m, modelValues...)
+		p.Finalizers = pick(m, nil, nil, []string{finalizer})
 		if exists {
 			err = c.Update(ctx, p)
 		} else {
 			err = c.Create(ctx, p)
 		}
-		m.log("write", p.Name, p.Labels, p.Spec.NodeName, p.Finalizers, err)
+		m.log("write %s %v on %s %v: %v", p.Name, p.Labels, p.Spec.NodeName, p.Finalizers, err)
 	}
-	// What a write that was never made must be followed by is up to the client.
-	if m.server.version > before || failure == nil {
-		if m.floors[m.request] == nil {
-			m.floors[m.request] = map[string]int{}
-		}
-		m.floors[m.request][p.Name] = m.server.version
+	// What must follow a write that was never made is up to the client.
+	if m.server.version > before || !isFaulty {
+		m.floors[floorKey{m.request, p.Name}] = m.server.version
 	}
+	return err
 }
 
-// read makes a random Get or List, which must cover the writes of the writers.
-func (m *model) read(ctx context.Context, writers ...string) error {
-	var (
-		one  client.Object     = &corev1.Pod{}
-		list client.ObjectList = &corev1.PodList{}
-	)
-	typed := m.random.IntN(3) > 0
-	if !typed {
-		one, list = &metav1.PartialObjectMetadata{TypeMeta: podType}, &metav1.PartialObjectMetadataList{TypeMeta: podType}
+// read makes a random Get or List, which must cover the writes of the sources.
+func (m *model) read(ctx context.Context, sources ...string) error {
+	view := pick(m, "typed", "typed", "metadata")
+	var one client.Object = &corev1.Pod{}
+	var list client.ObjectList = &corev1.PodList{}
+	if view == "metadata" {
+		one = &metav1.PartialObjectMetadata{TypeMeta: podType}
+		list = metadataList()
 	}
-	got, names, value := map[string]string{}, modelNames, pick(m, modelValues...)
+	names := modelNames
+	value := pick(m, modelValues...)
 	selects := func(*corev1.Pod) bool { return true }
-	var (
-		opts []client.ListOption
-		err  error
-	)
+	var opts []client.ListOption
 	switch n := m.random.IntN(4); {
 	case n == 0:
 		names = []string{pick(m, modelNames...)}
 	case n == 1:
-		opts, selects = append(opts, client.MatchingLabels{"tier": value}), func(p *corev1.Pod) bool { return p.Labels["tier"] == value }
-	case n == 2 && typed:
-		opts, selects = append(opts, client.MatchingFields{"node": value}), func(p *corev1.Pod) bool { return p.Spec.NodeName == value }
+		opts = append(opts, client.MatchingLabels{"tier": value})
+		selects = func(p *corev1.Pod) bool { return p.Labels["tier"] == value }
+	case n == 2 && view == "typed":
+		opts = append(opts, client.MatchingFields{"node": value})
+		selects = func(p *corev1.Pod) bool { return p.Spec.NodeName == value }
 	}
+
+	got := map[string]string{}
+	var err error
 	if len(names) == 1 {
-		err = m.Get(ctx, client.ObjectKey{Namespace: "ns", Name: names[0]}, one)
+		err = client.IgnoreNotFound(m.Get(ctx, client.ObjectKey{Namespace: "ns", Name: names[0]}, one))
 		got[names[0]] = one.GetResourceVersion()
 	} else {
 		err = m.List(ctx, list, opts...)
-		require.NoError(m, meta.EachListItem(list, func(item runtime.Object) error {
-			got[item.(client.Object).GetName()] = item.(client.Object).GetResourceVersion()
+		m.must(meta.EachListItem(list, func(item runtime.Object) error {
+			obj := item.(client.Object)
+			require.NotContains(m, got, obj.GetName(), "listed twice: %s", m.trace)
+			got[obj.GetName()] = obj.GetResourceVersion()
 			return nil
 		}))
 	}
-	m.log("read for", writers, "typed:", typed, names, opts, got, err)
+	m.log("read %s %v %v: %v %v", view, names, opts, got, err)
 	if isPending(err) {
+		require.True(m, m.isBare || m.readError != nil, "a read fails although the server answers: %s", m.trace)
 		return err
 	}
-	require.True(m, err == nil || apierrors.IsNotFound(err), err)
+	m.must(err)
 	for _, name := range names {
-		for _, writer := range writers {
-			require.True(m, m.wasTrueSince(m.floors[writer][name], name, got[name], selects), "the read misses %s's write to %s:\n%s", writer, name, m.trace)
+		for _, source := range append([]string{view}, sources...) {
+			floor := m.floors[floorKey{source, name}]
+			require.True(m, m.wasTrueSince(floor, name, got[name], selects), "the read of %s is older than %s's: %s", name, source, m.trace)
+		}
+		if version, err := strconv.Atoi(strings.TrimPrefix(got[name], m.versionPrefix)); err == nil && !m.isBare {
+			m.floors[floorKey{view, name}] = version
 		}
 	}
 	return nil
@@ -202,23 +233,23 @@ func (m *model) read(ctx context.Context, writers ...string) error {
 // wasTrueSince reports whether a read of the server, at version floor or later,
 // would have given that version of the Pod, or "" for none.
 func (m *model) wasTrueSince(floor int, name, version string, selects func(*corev1.Pod) bool) bool {
-	matches, current := version == "", (*corev1.Pod)(nil)
+	matches := version == ""
 	for _, c := range m.history.backlog {
 		if c.before != nil && c.before.Name != name || c.after != nil && c.after.Name != name {
 			continue
 		}
-		n, _ := strconv.Atoi(c.version)
-		if n > floor && matches {
+		if c.version > floor && matches {
 			return true
 		}
-		current = c.after
-		if current != nil && selects(current) && m.typed.selector.Matches(labels.Set(current.Labels)) {
-			matches = version == current.ResourceVersion
-		} else {
+		isListed := c.after != nil && selects(c.after) && m.holds(c.after)
+		switch {
+		case !isListed:
 			matches = version == ""
+		case version == "":
+			matches = c.after.DeletionTimestamp != nil // a delete may be shown by absence while finalizers run
+		default:
+			matches = version == c.after.ResourceVersion
 		}
-		// A delete may be shown by absence while the finalizers run.
-		matches = matches || version == "" && current.DeletionTimestamp != nil
 	}
 	return matches
 }

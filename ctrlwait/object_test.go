@@ -2,35 +2,33 @@ package ctrlwait_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
+	"slices"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/wait/wait"
 	"github.com/wait/wait/ctrlwait"
 )
 
 var (
-	eachSecond  = wait.Policy{Interval: time.Second, Timeout: 10 * time.Minute}
-	errNotFound = apierrors.NewNotFound(pods, "a")
+	eachSecond      = wait.Policy{Interval: time.Second, Timeout: 10 * time.Minute}
+	errNoMatch      = &meta.NoKindMatchError{GroupKind: widgetKind.GroupKind()}
+	errUnauthorized = apierrors.NewUnauthorized("the token has expired")
+	errNotFound     = apierrors.NewNotFound(pods, "a")
 )
 
 // inTurn returns a get that gives each object in turn, and then stays with the last.
@@ -44,195 +42,188 @@ func inTurn[T runtime.Object](objects ...T) func(context.Context) (T, error) {
 
 func always[T runtime.Object](T) (bool, error) { return true, nil }
 
+func never[T runtime.Object](T) (bool, error) { return false, nil }
+
+// failing returns a get that gives each error in turn, and then stays with the
+// last. It gives a Pod for nil.
+func failing(errs ...error) func(context.Context) (*corev1.Pod, error) {
+	return func(context.Context) (*corev1.Pod, error) {
+		err := errs[0]
+		errs = errs[min(1, len(errs)-1):]
+		return pod("a"), err
+	}
+}
+
+func inBubble(t *testing.T, name string, f func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
+}
+
 func TestWhichErrorsEndAWaitForAnObject(t *testing.T) {
 	const ends = 0
-	for name, c := range map[string]struct {
+	tests := []struct {
+		name  string
 		err   error
 		pause time.Duration
 	}{
-		"404":                 {errNotFound, time.Second},
-		"429":                 {apierrors.NewTooManyRequests("", 0), time.Second},
-		"429 with a delay":    {apierrors.NewTooManyRequests("", 7), 7 * time.Second},
-		"503":                 {errUnavailable, time.Second},
-		"504 with a delay":    {apierrors.NewTimeoutError("", 5), 5 * time.Second},
-		"a timeout":           {&url.Error{Err: context.DeadlineExceeded}, time.Second},
-		"a refused dial":      {&url.Error{Err: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}, time.Second},
-		"a cut reply":         {io.ErrUnexpectedEOF, time.Second},
-		"a pending write":     {&ctrlwait.PendingError{}, time.Second},
-		"403":                 {errForbidden, ends},
-		"a bad certificate":   {&url.Error{Err: &net.OpError{Op: "remote error", Err: errBoom}}, ends},
-		"something else":      {errBoom, ends},
-		"the caller's mark":   {wait.Permanent(errUnavailable), ends},
-		"the caller's second": {wait.Transient(errForbidden), time.Second},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				start, failure := time.Now(), c.err
-				got, err := ctrlwait.ForObject(t.Context(), eachSecond, func(context.Context) (p *corev1.Pod, err error) {
-					p, err, failure = pod("a"), failure, nil
-					return p, err
-				}, always)
+		{"404", errNotFound, time.Second},
+		{"a kind that is not served", errNoMatch, time.Second},
+		{"429", apierrors.NewTooManyRequests("", 0), time.Second},
+		{"429 with a delay", apierrors.NewTooManyRequests("", 7), 7 * time.Second},
+		{"503", errUnavailable, time.Second},
+		{"504 with a delay", apierrors.NewTimeoutError("", 5), 5 * time.Second},
+		{"a timeout", &url.Error{Err: context.DeadlineExceeded}, time.Second},
+		{"a refused dial", &url.Error{Err: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}, time.Second},
+		{"a cut reply", io.ErrUnexpectedEOF, time.Second},
+		{"a pending write", &ctrlwait.PendingError{}, time.Second},
+		{"a 401 at the start", errUnauthorized, ends},
+		{"403", errForbidden, ends},
+		{"a bad certificate", &url.Error{Err: &net.OpError{Op: "remote error", Err: errBoom}}, ends},
+		{"something else", errBoom, ends},
+		{"the caller's Permanent", wait.Permanent(errUnavailable), ends},
+		{"the caller's Transient", wait.Transient(errForbidden), time.Second},
+	}
+	for _, test := range tests {
+		inBubble(t, test.name, func(t *testing.T) {
+			start := time.Now()
 
-				assert.Equal(t, c.pause, time.Since(start))
-				assert.Equal(t, c.pause == ends, got == nil)
-				if c.pause == ends {
-					assert.EqualError(t, err, c.err.Error())
-					assert.Equal(t, apierrors.ReasonForError(c.err), apierrors.ReasonForError(err))
-				} else {
-					assert.NoError(t, err)
-				}
-			})
+			got, err := ctrlwait.ForObject(t.Context(), eachSecond, failing(test.err, nil), always)
+
+			assert.Equal(t, test.pause, time.Since(start))
+			assert.Equal(t, test.pause == ends, got == nil)
+			if test.pause == ends {
+				assert.EqualError(t, err, test.err.Error())
+				assert.Equal(t, apierrors.ReasonForError(test.err), apierrors.ReasonForError(err))
+			} else {
+				assert.NoError(t, err)
+			}
 		})
 	}
 }
 
 func TestForObject(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		_, err := ctrlwait.ForObject(t.Context(), eachSecond, func(context.Context) (*corev1.Pod, error) { return nil, errNotFound }, always)
-		assert.EqualError(t, err, "timed out after 10m0s (601 attempts): wanted ready, last state absent")
+	inBubble(t, "waits until the limit for an object to appear", func(t *testing.T) {
+		_, err := ctrlwait.ForObject(t.Context(), eachSecond, failing(errNotFound), always)
 
+		assert.EqualError(t, err, "timed out after 10m0s (601 attempts): wanted ready, last state absent")
+	})
+	inBubble(t, "but three minutes for one that it has seen", func(t *testing.T) {
+		start := time.Now()
+
+		got, err := ctrlwait.ForObject(t.Context(), eachSecond, failing(errNotFound, nil, errNotFound), never)
+
+		assert.ErrorIs(t, err, wait.ErrAbsent)
+		assert.True(t, apierrors.IsNotFound(err))
+		assert.NotNil(t, got)
+		assert.Equal(t, 2*time.Second+3*time.Minute, time.Since(start))
+	})
+	inBubble(t, "goes on through three 401s in a row", func(t *testing.T) {
+		three := slices.Repeat([]error{errUnauthorized}, 3)
+		get := failing(slices.Concat([]error{nil}, three, []error{errNotFound}, three)...)
+		start := time.Now()
+
+		_, err := ctrlwait.ForObject(t.Context(), eachSecond, get, never)
+
+		assert.Equal(t, errUnauthorized, err)
+		assert.Equal(t, 8*time.Second, time.Since(start))
+	})
+	inBubble(t, "returns the last object and its conditions", func(t *testing.T) {
 		p := pod("a")
 		p.Status.Conditions = []corev1.PodCondition{{Type: "PodScheduled", Status: "False", Reason: "Unschedulable", Message: "no nodes"}}
-		got, err := ctrlwait.ForObject(t.Context(), eachSecond, inTurn(p), func(*corev1.Pod) (bool, error) { return false, nil })
+
+		got, err := ctrlwait.ForObject(t.Context(), eachSecond, inTurn(p), never)
+
 		assert.ErrorContains(t, err, "last state not ready: PodScheduled=False (Unschedulable: no nodes)")
 		assert.Same(t, p, got)
+	})
+	inBubble(t, "waits through the errors of get only", func(t *testing.T) {
+		_, err := ctrlwait.ForObject(t.Context(), eachSecond, inTurn(pod("a")), func(*corev1.Pod) (bool, error) { return false, errUnavailable })
 
-		_, err = ctrlwait.ForObject(t.Context(), eachSecond, inTurn(p), func(*corev1.Pod) (bool, error) { return false, errUnavailable })
-		assert.Equal(t, errUnavailable, err, "only the errors of get are waited through")
+		assert.Equal(t, errUnavailable, err)
+	})
+	inBubble(t, "takes a list", func(t *testing.T) {
+		get := inTurn(&corev1.PodList{}, &corev1.PodList{Items: []corev1.Pod{*pod("a")}})
 
-		list, err := ctrlwait.ForObject(t.Context(), eachSecond, inTurn(&corev1.PodList{}, &corev1.PodList{Items: []corev1.Pod{*p}}),
-			func(l *corev1.PodList) (bool, error) { return len(l.Items) > 0, nil })
+		list, err := ctrlwait.ForObject(t.Context(), eachSecond, get, func(l *corev1.PodList) (bool, error) { return len(l.Items) > 0, nil })
+
 		assert.NoError(t, err)
 		assert.Len(t, list.Items, 1)
 	})
 }
 
-func TestForCondition(t *testing.T) {
-	const timedOut = "timed out after 10m0s (601 attempts): wanted Ready, last state not Ready"
-	for status, want := range map[string]string{
-		`{"conditions":[{"type":"Ready","status":"True"}]}`:                                               "",
-		`{"conditions":[{"type":"Ready","status":"True","observedGeneration":2}],"observedGeneration":1}`: "",
-		`{"conditions":[{"type":"Ready","status":"True","observedGeneration":1}],"observedGeneration":2}`: timedOut + ": Ready=True for an earlier generation",
-		`{"conditions":[{"type":"Failed","status":"True"}],"observedGeneration":1}`:                       timedOut + ": Failed=True for an earlier generation",
-		`{"conditions":[{"type":"Ready","status":"Unknown","reason":"Starting"}]}`:                        timedOut + ": Ready=Unknown (Starting)",
-		`{"conditions":[{"type":"Ready","status":"True"}],"observedGeneration":"1"}`:                      timedOut + ": Ready=True for an earlier generation",
-		`{"conditions":[{"type":"Ready","status":"True"}],"observedGeneration":"7d9f"}`:                   "",
-		`{}`: timedOut,
-		`{"conditions":[{"type":"Ready","status":"True"},{"type":"Failed","status":"True","message":"no disk"}]}`: "unexpected state after 0s (1 attempt): " +
-			"wanted Ready, last state Failed: Ready=True, Failed=True (no disk)",
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			obj := &unstructured.Unstructured{}
-			require.NoError(t, obj.UnmarshalJSON([]byte(`{"kind":"Widget","metadata":{"generation":2},"status":`+status+`}`)))
-			_, err := ctrlwait.ForCondition(t.Context(), eachSecond, inTurn(obj), "Ready", "Failed")
-			if want == "" {
-				assert.NoError(t, err, status)
-			} else {
-				assert.EqualError(t, err, want)
-			}
-		})
-	}
-}
-
 func TestForDeletion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		old, successor := pod("a"), pod("a")
-		old.UID, successor.UID = "old", "new"
-		old.DeletionTimestamp, old.Finalizers = &metav1.Time{Time: time.Now()}, []string{"x", "y"}
+	old := pod("a")
+	old.UID = "old"
+	old.DeletionTimestamp = &metav1.Time{Time: time.Now()}
+	old.Finalizers = []string{"x", "y"}
+	successor := pod("a")
+	successor.UID = "new"
 
+	inBubble(t, "ends with another UID", func(t *testing.T) {
 		assert.Zero(t, timed(func() { assert.NoError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(successor), "old")) }))
 		assert.Equal(t, time.Second, timed(func() { assert.NoError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(old, successor), "")) }))
-		assert.EqualError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(old), "old"),
-			"timed out after 10m0s (601 attempts): wanted absent, last state terminating: finalizers x, y")
+	})
+	inBubble(t, "or when the kind is gone", func(t *testing.T) {
+		assert.NoError(t, ctrlwait.ForDeletion(t.Context(), eachSecond, failing(nil, errNoMatch), ""))
+	})
+	inBubble(t, "names the finalizers that remain", func(t *testing.T) {
+		err := ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(old), "old")
 
+		assert.EqualError(t, err, "timed out after 10m0s (601 attempts): wanted absent, last state terminating: finalizers x, y")
+	})
+	inBubble(t, "or else the conditions", func(t *testing.T) {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: old.DeletionTimestamp}}
 		namespace.Status.Conditions = []corev1.NamespaceCondition{{Type: corev1.NamespaceContentRemaining, Status: "True", Message: "2 pods"}}
-		assert.ErrorContains(t, ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(namespace), ""), "terminating: NamespaceContentRemaining=True (2 pods)")
+
+		err := ctrlwait.ForDeletion(t.Context(), eachSecond, inTurn(namespace), "")
+
+		assert.ErrorContains(t, err, "terminating: NamespaceContentRemaining=True (2 pods)")
 	})
 }
 
-func TestBadInputToAWaitForAnObjectIsNamed(t *testing.T) {
-	ctx, one, list := t.Context(), inTurn(pod("a")), inTurn(&corev1.PodList{})
-	errOf := func(_ runtime.Object, err error) error { return err }
-	for text, err := range map[string]error{
-		"ForObject's get is nil":                     errOf(ctrlwait.ForObject(ctx, eachSecond, nil, always[*corev1.Pod])),
-		"ForObject's ready is nil":                   errOf(ctrlwait.ForObject(ctx, eachSecond, one, nil)),
-		"ForObject's get returned neither":           errOf(ctrlwait.ForObject(ctx, eachSecond, inTurn[*corev1.Pod](nil), always)),
-		"ForCondition's condition is empty":          errOf(ctrlwait.ForCondition(ctx, eachSecond, one, "")),
-		"ForCondition's failed holds Ready":          errOf(ctrlwait.ForCondition(ctx, eachSecond, one, "Ready", "Ready")),
-		"ForCondition's get returned a *v1.PodList":  errOf(ctrlwait.ForCondition(ctx, eachSecond, list, "Ready")),
-		"ForDeletion's get returned a *v1.PodList":   ctrlwait.ForDeletion(ctx, eachSecond, list, ""),
-		"ForDeletion's get returned a *unstructured": ctrlwait.ForDeletion(ctx, eachSecond, inTurn(&unstructured.UnstructuredList{}), ""),
-		"Getter's c is nil":                          ctrlwait.ForDeletion(ctx, eachSecond, ctrlwait.Getter(nil, pod("a")), ""),
-		"Getter's obj is nil":                        ctrlwait.ForDeletion(ctx, eachSecond, ctrlwait.Getter[*corev1.Pod](emptyClient, nil), ""),
-		"Getter's obj has no name":                   ctrlwait.ForDeletion(ctx, eachSecond, ctrlwait.Getter(emptyClient, pod("")), ""),
-	} {
-		assert.ErrorIs(t, err, wait.ErrInvalid, text)
-		assert.ErrorContains(t, err, text)
-	}
+func TestGetterWaitsThroughAnOlderGeneration(t *testing.T) {
+	onRig(t, "of the same object", setup{}, func(r *rig) {
+		p := r.existing()
+		p.Generation = 2
+		r.flow(2500 * ms)
+		r.must(r.stranger.Update(r.Context(), p))
+		start := time.Now()
+
+		got, err := ctrlwait.ForObject(r.Context(), eachSecond, ctrlwait.Getter(r, p), always)
+
+		r.must(err)
+		assert.EqualValues(r, 2, got.Generation)
+		assert.Equal(r, 3*time.Second, time.Since(start))
+	})
+	onRig(t, "but not of a successor", setup{}, func(r *rig) {
+		p := r.existing()
+		p.Generation = 2
+		p.UID = "predecessor"
+
+		_, err := ctrlwait.Getter(r, p)(r.Context())
+
+		assert.NoError(r, err)
+	})
 }
 
-func TestWaitingForAnObjectOnTheServer(t *testing.T) {
-	type getter = func(context.Context) (*appsv1.Deployment, error)
-	for name, newGetter := range map[string]func(*cluster, *appsv1.Deployment) getter{
-		"a clientset": func(c *cluster, d *appsv1.Deployment) getter {
-			deployments, name := kubernetes.NewForConfigOrDie(c.config()).AppsV1().Deployments(d.Namespace), d.Name
-			return func(ctx context.Context) (*appsv1.Deployment, error) {
-				return deployments.Get(ctx, name, metav1.GetOptions{})
-			}
-		},
-		"Getter": func(c *cluster, d *appsv1.Deployment) getter {
-			cl, err := client.New(c.config(), client.Options{})
-			require.NoError(c, err)
-			return ctrlwait.Getter(cl, d)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c, ctx := newCluster(t), t.Context()
-			c.watched = "deployments"
-			d := c.newDeployment()
-			d.Finalizers = []string{finalizer}
-			get := newGetter(c, d)
-			brief, patient := wait.Policy{Interval: 10 * ms, Attempts: 3}, wait.Policy{Interval: 10 * ms, Timeout: time.Minute}
-			fail := func(codes ...int) {
-				for _, code := range codes {
-					c.with(func() {
-						c.onGet = append(c.onGet, func(*http.Request) (*http.Response, error) { return reply(code), nil })
-					})
-				}
-			}
+func errOf[T runtime.Object](_ T, err error) error { return err }
 
-			_, err := ctrlwait.ForObject(ctx, brief, get, always)
-			assert.ErrorContains(t, err, "last state absent")
-
-			require.NoError(t, c.admin.Create(ctx, d))
-			fail(http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable)
-			c.with(func() {
-				c.onGet = append(c.onGet, func(*http.Request) (*http.Response, error) {
-					return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
-				})
-			})
-			got, err := ctrlwait.ForObject(ctx, patient, get, always)
-			require.NoError(t, err)
-			assert.Equal(t, d.UID, got.UID)
-
-			fail(http.StatusForbidden)
-			_, err = ctrlwait.ForObject(ctx, patient, get, always)
-			assert.True(t, apierrors.IsForbidden(err), err)
-
-			available := []byte(`{"status":{"observedGeneration":1,"conditions":[{"type":"Available","status":"True"}]}}`)
-			require.NoError(t, c.admin.Status().Patch(ctx, d, client.RawPatch(types.MergePatchType, available)))
-			_, err = ctrlwait.ForCondition(ctx, brief, get, "Available")
-			assert.NoError(t, err)
-			c.patch(d, `{"spec":{"replicas":2}}`)
-			_, err = ctrlwait.ForCondition(ctx, brief, get, "Available")
-			assert.ErrorContains(t, err, "Available=True for an earlier generation")
-
-			require.NoError(t, c.admin.Delete(ctx, d))
-			assert.ErrorContains(t, ctrlwait.ForDeletion(ctx, brief, get, d.UID), "finalizers "+finalizer)
-			c.patch(d, `{"metadata":{"finalizers":null}}`)
-			assert.NoError(t, errors.Join(ctrlwait.ForDeletion(ctx, brief, get, d.UID), c.admin.Create(ctx, c.newDeployment())))
-			assert.NoError(t, ctrlwait.ForDeletion(ctx, brief, get, d.UID), "another has its name")
-		})
+func TestBadInputToAWaitForAnObjectIsNamed(t *testing.T) {
+	ctx := t.Context()
+	c := fake.NewClientBuilder().Build()
+	tests := []struct {
+		text string
+		err  error
+	}{
+		{"ForObject's get is nil", errOf(ctrlwait.ForObject(ctx, eachSecond, nil, always[*corev1.Pod]))},
+		{"ForObject's ready is nil", errOf(ctrlwait.ForObject(ctx, eachSecond, inTurn(pod("a")), nil))},
+		{"ForObject's get returned neither", errOf(ctrlwait.ForObject(ctx, eachSecond, inTurn[*corev1.Pod](nil), always))},
+		{"ForDeletion's get returned a *v1.PodList", ctrlwait.ForDeletion(ctx, eachSecond, inTurn(&corev1.PodList{}), "")},
+		{"ForDeletion's get returned a *unstructured", ctrlwait.ForDeletion(ctx, eachSecond, inTurn(&unstructured.UnstructuredList{}), "")},
+		{"Getter's c is nil", errOf(ctrlwait.Getter(nil, pod("a"))(ctx))},
+		{"Getter's obj is nil", errOf(ctrlwait.Getter[*corev1.Pod](c, nil)(ctx))},
+		{"Getter's obj has no name", errOf(ctrlwait.Getter(c, pod(""))(ctx))},
+	}
+	for _, test := range tests {
+		t.Run(test.text, func(t *testing.T) { assertInvalid(t, test.text, test.err) })
 	}
 }

@@ -24,7 +24,8 @@ import (
 // [wait.ErrInvalid].
 func RateLimiter(p wait.Policy) workqueue.TypedRateLimiter[reconcile.Request] {
 	pauses := wait.Policy{Name: p.Name, Interval: p.Interval, MaxInterval: p.MaxInterval, Factor: p.Factor, Jitter: p.Jitter}
-	// A wait whose time has already passed checks its policy, and makes no attempt.
+	// Policy has no exported check, and a copy of its rules would drift. A wait whose
+	// time has already passed checks its policy and makes no attempt.
 	expired := pauses
 	expired.Timeout = -1
 	if err := wait.Do(context.Background(), expired, func(context.Context) error { return nil }); errors.Is(err, wait.ErrInvalid) {
@@ -56,12 +57,14 @@ type streak struct {
 func (l *rateLimiter) When(req reconcile.Request) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s, now := l.streaks[req], time.Now()
-	if !now.Before(s.due) {
+	s := l.streaks[req]
+	s.failures++
+	if !time.Now().Before(s.due) {
 		s.number++
 	}
 	pause := l.policy.Pause(s.number)
-	l.streaks[req] = streak{s.failures + 1, s.number, now.Add(pause)}
+	s.due = time.Now().Add(pause)
+	l.streaks[req] = s
 	return pause
 }
 

@@ -25,7 +25,8 @@ import (
 // run starts a controller that reconciles Widgets with f.
 func (r *recipes) run(c *cluster, f func(context.Context, *Widget) (ctrl.Result, error)) (stop func()) {
 	return c.start(nil, func(mgr ctrl.Manager) error {
-		r.client, r.server = mgr.GetClient(), mgr.GetAPIReader()
+		r.client = mgr.GetClient()
+		r.server = mgr.GetAPIReader()
 		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Watches(&corev1.ConfigMap{}, r.childEvents()).
 			Complete(reconcile.AsReconciler(r.client, objectFunc(f)))
 	})
@@ -37,7 +38,8 @@ func (f objectFunc) Reconcile(ctx context.Context, w *Widget) (ctrl.Result, erro
 
 func TestTheExpectationsRecipe(t *testing.T) {
 	start := func(t *testing.T, ttl time.Duration) (c *cluster, w *Widget, converge func(children, creates int)) {
-		c, r := newCluster(t), &recipes{expected: wait.Expectations{TTL: ttl}}
+		c = newCluster(t)
+		r := &recipes{expected: wait.Expectations{TTL: ttl}}
 		r.run(c, r.reconcileChildren)
 		w = c.create("web", WidgetSpec{Children: 1})
 		converge = func(children, creates int) {
@@ -67,7 +69,7 @@ func TestTheExpectationsRecipe(t *testing.T) {
 	})
 	t.Run("an older child's event comes late", func(t *testing.T) {
 		c, w, converge := start(t, time.Hour)
-		c.with(func() { c.lag = time.Second })
+		c.delay(time.Second)
 		require.NoError(t, c.admin.Create(t.Context(), newChild(w)))
 		time.Sleep(500 * ms)
 		c.patch(w, `{"spec":{"children":3}}`) // the cache shows one, so it makes two, and then deletes the surplus
@@ -120,8 +122,10 @@ func (c *cluster) untilQuiet() {
 }
 
 func TestTheExpectedStatusRecipe(t *testing.T) {
-	c, r := newCluster(t), &recipes{statuses: wait.ExpectedStatus[WidgetStatus]{Clone: WidgetStatus.Clone}}
-	c.watched, c.lag = "widgets", 300*ms
+	c := newCluster(t)
+	r := &recipes{statuses: wait.ExpectedStatus[WidgetStatus]{Clone: WidgetStatus.Clone}}
+	c.watched = "widgets"
+	c.delay(300 * ms)
 	var reason atomic.Value
 	reason.Store("First")
 	r.run(c, func(ctx context.Context, w *Widget) (ctrl.Result, error) {
@@ -145,7 +149,8 @@ func TestTheExpectedStatusRecipe(t *testing.T) {
 
 func TestTheStepStateRecipe(t *testing.T) {
 	c := newCluster(t)
-	c.watched, c.lag = "widgets", 100*ms
+	c.watched = "widgets"
+	c.delay(100 * ms)
 	var state atomic.Value
 	state.Store("creating")
 	start := func() (stop func()) {
@@ -158,7 +163,8 @@ func TestTheStepStateRecipe(t *testing.T) {
 		}
 		return r.run(c, r.reconcileDatabase)
 	}
-	stop, w := start(), c.create("web", WidgetSpec{})
+	stop := start()
+	w := c.create("web", WidgetSpec{})
 	c.untilReady(w, "Waiting")
 	began := strings.Split(w.Status.Checkpoint, ".")[2]
 

@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -145,8 +144,6 @@ func (r *recipes) reconcileDatabase(ctx context.Context, w *Widget) (ctrl.Result
 const ownerLabel = "example.com/owner-uid"
 
 var errBoom = errors.New("boom")
-
-type rateLimiter = workqueue.TypedRateLimiter[ctrl.Request]
 
 func newChild(w *Widget) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -13,13 +12,14 @@ import (
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/wait/wait"
 )
 
-// A PendingError says that a read has waited in vain for the cache to show a
-// write. Return it from Reconcile like any other error.
+// A PendingError says that a read in a reconcile cannot show one of the client's
+// writes. Return it from Reconcile like any other error.
 //
 // Its text changes only once, when the write is 30s old, so a reconciler that
 // stores errors in a status does not keep writing.
@@ -42,94 +42,44 @@ func (e *PendingError) Error() string {
 	return s
 }
 
-const (
-	// overdueAge is the age from which a pending write is worth logging.
-	overdueAge = 30 * time.Second
-	// maxIdle is how long a request's streak is kept after its last reconcile.
-	maxIdle = 20 * time.Minute
-
-	// A queue's backoff can only be doubled or reset, also by a reconcile that an
-	// event has brought forward. So waiting may double it only so many times in a
-	// row, or it would delay a recovery by many minutes.
-	maxWaitsAfterFailure = 8
-	maxOverdueErrors     = 14
-)
-
-func pauseAt(age time.Duration) time.Duration {
-	return min(max(age/2, 20*time.Millisecond), 5*time.Second)
-}
-
-// Reconciler returns a reconciler that calls r, and frees the worker when a
-// watch stalls. It is optional. Under it, a read through a [Client] waits only
-// until the request's own write is 2s old, and then returns a [*PendingError].
+// Reconciler returns a reconciler that calls r, and tells a [Client] which
+// request each read and write belongs to. The client of [NewManager] does not
+// need it.
 //
-// The request is then requeued, whether r returns that error, wraps it, makes it
-// terminal or drops it. That happens quietly until the write is 30s old; from
-// then on the error is returned, and so logged. Any other error is always
-// returned. After a failed reconcile, up to 8 such waits in a row keep the
-// queue's backoff, which RequeueAfter would reset.
+// If a read returns a [*PendingError], the request is requeued after the error's
+// After, whether r returns that error, wraps it, makes it terminal or drops it.
+// The error is logged once the write is 30s old. Any other error is returned.
 //
 // Reconciler panics, with an error that matches [wait.ErrInvalid], if r is nil.
 func Reconciler(r reconcile.Reconciler) reconcile.Reconciler {
 	if r == nil {
 		panic(invalid("Reconciler's r", "is nil"))
 	}
-	return &reconciler{next: r, backoffs: map[reconcile.Request]backoff{}}
+	return &reconciler{r}
 }
 
-func invalid(argument, problem string) error {
-	return fmt.Errorf("%w: ctrlwait.%s %s", wait.ErrInvalid, argument, problem)
-}
-
-type reconciler struct {
-	next reconcile.Reconciler
-
-	mu       sync.Mutex
-	backoffs map[reconcile.Request]backoff
-	swept    time.Time
-}
-
-// A backoff is what is known of the queue's backoff for one request.
-type backoff struct {
-	keep          int // for how many more waits, since a reconcile has failed
-	overdueErrors int // in a row
-	ended         time.Time
-}
+type reconciler struct{ next reconcile.Reconciler }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	// A panic counts as a failure.
-	before, after := r.load(req), backoff{keep: maxWaitsAfterFailure}
-	defer func() { r.store(req, after) }()
-	s := &scope{request: fmt.Sprintf("%p %s", r, req)}
-	defer func() { _ = s.close() }() // after a panic
+	scope := &reconcileScope{request: fmt.Sprintf("%p %s", r, req), read: map[cachedObject]bool{}}
+	defer func() { _ = scope.close() }() // after a panic
+	result, err := r.next.Reconcile(context.WithValue(ctx, scopeKey{}, scope), req)
+	refused := scope.close()
 
-	result, err := r.next.Reconcile(context.WithValue(ctx, scopeKey{}, s), req)
-
-	pending, refused := onlyPending(err), s.close()
-	if err == nil && refused != nil {
-		pending, err = refused, refused
-	}
-	if (pending != nil || refused != nil) && errors.Is(err, reconcile.TerminalError(nil)) {
-		err = retriedError{err}
+	pending := onlyPending(err)
+	if err == nil {
+		pending = refused
 	}
 	if pending == nil {
-		if err == nil {
-			after = backoff{}
+		if refused != nil && errors.Is(err, reconcile.TerminalError(nil)) {
+			err = retriedError{err}
 		}
 		return result, err
 	}
-
-	after = backoff{keep: max(before.keep-1, 0), overdueErrors: before.overdueErrors}
-	switch {
-	case pending.Age >= overdueAge && after.overdueErrors < maxOverdueErrors:
-		after.overdueErrors++
-		return reconcile.Result{Priority: result.Priority}, err
-	case before.keep > 0:
-		//nolint:staticcheck // nothing else requeues with the backoff and without an error
-		return reconcile.Result{Requeue: true, Priority: result.Priority}, nil
+	if pending.Age >= overdueAge {
+		log.FromContext(ctx).Error(pending, "Requeueing until the cache shows a write")
 	}
-	after.overdueErrors = 0
-	pause := max(pending.After, pauseAt(0))
+	pause := max(pending.After, minRequeuePause)
 	if result.RequeueAfter > 0 {
 		pause = min(pause, result.RequeueAfter)
 	}
@@ -138,28 +88,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 // A retriedError has the text of a terminal error, but the queue retries it.
 type retriedError struct{ error }
-
-func (r *reconciler) load(req reconcile.Request) backoff {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.backoffs[req]
-}
-
-func (r *reconciler) store(req reconcile.Request, b backoff) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if b == (backoff{}) {
-		delete(r.backoffs, req)
-	} else {
-		b.ended = time.Now()
-		r.backoffs[req] = b
-	}
-	// A request that ends with a terminal error does not come back.
-	if time.Since(r.swept) >= maxIdle {
-		maps.DeleteFunc(r.backoffs, func(_ reconcile.Request, b backoff) bool { return time.Since(b.ended) >= maxIdle })
-		r.swept = time.Now()
-	}
-}
 
 // onlyPending returns the oldest PendingError in err, unless err holds some
 // other failure too, which must not be hidden.
@@ -187,27 +115,26 @@ func onlyPending(err error) (oldest *PendingError) {
 	return oldest
 }
 
-// A scope is one reconcile under Reconciler, as a Client finds it in the
-// context. Where a method says so, it may be nil.
-type scope struct {
+// A reconcileScope is one reconcile under Reconciler, as the client finds it in
+// the context. A nil one stands for a context without it.
+type reconcileScope struct {
 	request string
 
-	mu      sync.Mutex // a reconcile may use the client from several goroutines
-	closed  bool
-	refused *PendingError
-	read    map[cachedObject]bool
+	mu       sync.Mutex // a reconcile may use the client from several goroutines
+	isClosed bool
+	refused  *PendingError
+	read     map[cachedObject]bool
 }
 
 type scopeKey struct{}
 
 type cachedObject struct {
 	view view
-	key  client.ObjectKey
 	uid  types.UID
 }
 
-func scopeOf(ctx context.Context) *scope {
-	s, _ := ctx.Value(scopeKey{}).(*scope)
+func scopeOf(ctx context.Context) *reconcileScope {
+	s, _ := ctx.Value(scopeKey{}).(*reconcileScope)
 	return s
 }
 
@@ -220,46 +147,59 @@ func requestOf(ctx context.Context) string {
 	return string(controller.ReconcileIDFromContext(ctx))
 }
 
+// isReconciling reports whether an error would bring the request back. A map
+// function would lose its event, and an Async would keep the error.
+func isReconciling(ctx context.Context) bool {
+	// The function of an Async keeps the values of the reconcile that started it.
+	// So Async adds its owner under this key, which needs no exported name.
+	isAsync := ctx.Value(wait.Owner{}) != nil
+	return !isAsync && requestOf(ctx) != ""
+}
+
 // close ends the reconcile, and returns the error of its first refused read.
-func (s *scope) close() *PendingError {
+func (s *reconcileScope) close() *PendingError {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed, s.read = true, nil
+	s.isClosed = true
+	s.read = nil
 	return s.refused
 }
 
 // refuse notes that a read fails with err. It reports false if the reconcile has
 // returned, so that nothing would requeue the request.
-func (s *scope) refuse(err *PendingError) bool {
+func (s *reconcileScope) refuse(err *PendingError) bool {
+	if s == nil {
+		return true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.refused == nil {
 		s.refused = err
 	}
-	return !s.closed
+	return !s.isClosed
 }
 
-// noteRead remembers objects that the cache of v had.
-func (s *scope) noteRead(v view, objects []client.Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+// noteRead remembers objects that an opaque cache had. That tells a write that
+// takes an object out of the cache from one that the cache has yet to hear of.
+func (s *reconcileScope) noteRead(v view, objects []client.Object) {
+	if s == nil {
 		return
 	}
-	if s.read == nil {
-		s.read = map[cachedObject]bool{}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed {
+		return
 	}
 	for _, obj := range objects {
-		s.read[cachedObject{v, client.ObjectKeyFromObject(obj), obj.GetUID()}] = true
+		s.read[cachedObject{v, obj.GetUID()}] = true
 	}
 }
 
-// hasRead reports whether noteRead was given that object. s may be nil.
-func (s *scope) hasRead(v view, key client.ObjectKey, uid types.UID) bool {
+func (s *reconcileScope) hasRead(v view, uid types.UID) bool {
 	if s == nil {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.read[cachedObject{v, key, uid}]
+	return s.read[cachedObject{v, uid}]
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -36,7 +38,8 @@ func Source[V any](a *wait.Async[V]) source.Source {
 	if a == nil {
 		return source.Func(func(context.Context, queue) error { return invalid("Source's a", "is nil") })
 	}
-	s, previous := &asyncSource{stop: a.Stop, forget: a.Forget}, a.Notify
+	s := &asyncSource{stop: a.Stop, forget: a.Forget}
+	previous := a.Notify
 	a.Notify = func(o wait.Owner) {
 		s.notify(o)
 		if previous != nil {
@@ -58,11 +61,10 @@ type asyncSource struct {
 }
 
 func (s *asyncSource) notify(o wait.Owner) {
-	namespace, name, ok := strings.Cut(o.Key, "/")
-	if !ok {
-		namespace, name = "", o.Key
+	req := reconcile.Request{NamespacedName: client.ObjectKey{Name: o.Key}}
+	if namespace, name, ok := strings.Cut(o.Key, "/"); ok {
+		req.NamespacedName = client.ObjectKey{Namespace: namespace, Name: name}
 	}
-	req := reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queue == nil {
@@ -78,7 +80,8 @@ func (s *asyncSource) Start(ctx context.Context, q queue) error {
 	for _, req := range s.early {
 		q.Add(req)
 	}
-	s.queue, s.early = q, nil
+	s.queue = q
+	s.early = nil
 	if set, ok := ctx.Value(sourceSetKey{}).(*sourceSet); ok {
 		set.add(ctx, s)
 	} else {
@@ -116,4 +119,43 @@ func (set *sourceSet) all() []*asyncSource {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	return slices.Collect(maps.Keys(set.running))
+}
+
+// forget makes the sources forget an owner that has left the cache. It does so
+// again later, because a reconcile that read the object just before may still
+// call Ensure.
+func (set *sourceSet) forget(owner wait.Owner, isCached func() bool) {
+	// An empty UID would match an owner of another kind with the same name.
+	if owner.UID == "" || len(set.all()) == 0 {
+		return
+	}
+	forget := func() {
+		// An object that lost a label can come back, and nothing would restart its function.
+		if isCached() {
+			return
+		}
+		for _, s := range set.all() {
+			s.forget(owner)
+		}
+	}
+	forget()
+	time.AfterFunc(forgetAgainAfter, forget)
+}
+
+// A sourceStopper makes the manager wait for the functions of its sources.
+type sourceStopper struct {
+	sources *sourceSet
+	cache   cache.Cache
+}
+
+// GetCache makes the manager run s as it does a cluster: whether it leads or not,
+// and until all controllers have stopped. It gives up its lease after that.
+func (s sourceStopper) GetCache() cache.Cache { return s.cache }
+
+func (s sourceStopper) Start(ctx context.Context) error {
+	<-ctx.Done()
+	for _, source := range s.sources.all() {
+		source.stop()
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package ctrlwait
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -13,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// A view is one cache of a kind. Typed, unstructured and metadata-only objects
-// each have their own, as does each version, and each lags by itself.
+// A view is one version of a kind in one representation: typed, unstructured or
+// metadata only. Each has its own cache, which lags by itself.
 type view struct {
-	kind   schema.GroupVersionKind
+	gvk    schema.GroupVersionKind
 	goType reflect.Type // a pointer to the object's struct
 }
 
@@ -27,32 +29,32 @@ var (
 	metadataType     = reflect.TypeFor[*metav1.PartialObjectMetadata]()
 )
 
-func viewOf(kind schema.GroupVersionKind, obj runtime.Object) view {
+func viewOf(gvk schema.GroupVersionKind, obj runtime.Object) view {
 	if _, ok := obj.(runtime.Unstructured); ok {
-		return view{kind, unstructuredType}
+		return view{gvk, unstructuredType}
 	}
-	return view{kind, reflect.TypeOf(obj)}
+	return view{gvk, reflect.TypeOf(obj)}
 }
 
-func viewOfItems(c client.Client, list client.ObjectList) (view, error) {
-	kind, err := c.GroupVersionKindFor(list)
+func viewOfItems(list client.ObjectList, scheme *runtime.Scheme) (view, error) {
+	gvk, err := apiutil.GVKForObject(list, scheme)
 	if err != nil {
 		return view{}, err
 	}
-	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
+	gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
 	switch list.(type) {
 	case runtime.Unstructured:
-		return view{kind, unstructuredType}, nil
+		return view{gvk, unstructuredType}, nil
 	case *metav1.PartialObjectMetadataList:
-		return view{kind, metadataType}, nil
+		return view{gvk, metadataType}, nil
 	}
-	item, err := c.Scheme().New(kind)
-	return view{kind, reflect.TypeOf(item)}, err
+	item, err := scheme.New(gvk)
+	return view{gvk, reflect.TypeOf(item)}, err
 }
 
 func (v view) newObject() client.Object {
 	obj := reflect.New(v.goType.Elem()).Interface().(client.Object)
-	obj.GetObjectKind().SetGroupVersionKind(v.kind)
+	obj.GetObjectKind().SetGroupVersionKind(v.gvk)
 	return obj
 }
 
@@ -65,9 +67,9 @@ func (v view) get(ctx context.Context, from client.Reader, key client.ObjectKey,
 	return obj, nil
 }
 
-// list returns the objects that opts select, or none if it cannot tell.
-func (v view) list(ctx context.Context, from client.Reader, scheme *runtime.Scheme, opts ...client.ListOption) []client.Object {
-	kind := v.kind.GroupVersion().WithKind(v.kind.Kind + "List")
+// list returns the objects that opts select, and the version of the list.
+func (v view) list(ctx context.Context, from client.Reader, scheme *runtime.Scheme, opts ...client.ListOption) ([]client.Object, string, error) {
+	listKind := v.gvk.GroupVersion().WithKind(v.gvk.Kind + "List")
 	var empty runtime.Object
 	switch v.goType {
 	case unstructuredType:
@@ -75,46 +77,49 @@ func (v view) list(ctx context.Context, from client.Reader, scheme *runtime.Sche
 	case metadataType:
 		empty = &metav1.PartialObjectMetadataList{}
 	default:
-		empty, _ = scheme.New(kind) // nil if the scheme has no such list
+		empty, _ = scheme.New(listKind) // nil if the scheme has no such list
 	}
 	list, ok := empty.(client.ObjectList)
 	if !ok {
-		return nil
+		return nil, "", fmt.Errorf("the scheme has no %s", listKind)
 	}
-	list.GetObjectKind().SetGroupVersionKind(kind)
-	if from.List(ctx, list, opts...) != nil {
-		return nil
-	}
-	return itemsOf(list)
+	list.GetObjectKind().SetGroupVersionKind(listKind)
+	err := from.List(ctx, list, opts...)
+	return itemsOf(list), list.GetResourceVersion(), err
 }
 
-// copyOf returns a copy of obj, which belongs to the view from, as v would hold
-// it. It returns nil if obj does not say enough for that.
-func (v view) copyOf(obj client.Object, from view) client.Object {
-	if from == v {
-		c := obj.DeepCopyObject().(client.Object)
-		c.GetObjectKind().SetGroupVersionKind(v.kind)
-		return c
-	}
-	if from.kind != v.kind || from.goType == metadataType {
-		return nil
-	}
-	c := v.newObject()
-	if recode(obj, c) != nil {
-		return nil
-	}
-	c.GetObjectKind().SetGroupVersionKind(v.kind)
+// copyOf returns a copy of an object of v that names its kind, as the cache's copies do.
+func (v view) copyOf(obj client.Object) client.Object {
+	c := obj.DeepCopyObject().(client.Object)
+	c.GetObjectKind().SetGroupVersionKind(v.gvk)
 	return c
 }
 
+// convert returns a copy of obj, which belongs to the view from, as v would hold
+// it. It returns nil if obj may lack fields of v, as a typed object lacks those
+// that its Go type does not know.
+func (v view) convert(obj client.Object, from view) client.Object {
+	switch {
+	case v.gvk != from.gvk:
+		return nil
+	case v.goType == metadataType:
+		return v.copyOf(meta.AsPartialObjectMetadata(obj))
+	case v.goType == from.goType:
+		return v.copyOf(obj)
+	case from.goType == unstructuredType:
+		typed := v.newObject()
+		if recode(obj, typed) == nil {
+			return typed
+		}
+	}
+	return nil
+}
+
 // recode copies src to dst by way of JSON.
-func recode(src, dst any) error {
+func recode[Src, Dst any](src Src, dst Dst) error {
 	data, err := json.Marshal(src)
 	if err != nil {
 		return err
-	}
-	if u, ok := dst.(*unstructured.Unstructured); ok {
-		dst = &u.Object // which, unlike u, does not insist on a kind
 	}
 	return utiljson.Unmarshal(data, dst)
 }

@@ -34,7 +34,8 @@ type FleetStatus struct {
 }
 
 func (s FleetStatus) clone() FleetStatus {
-	s.WaitingSince, s.Conditions = s.WaitingSince.DeepCopy(), slices.Clone(s.Conditions)
+	s.WaitingSince = s.WaitingSince.DeepCopy()
+	s.Conditions = slices.Clone(s.Conditions)
 	return s
 }
 

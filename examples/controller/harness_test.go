@@ -19,8 +19,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -130,17 +133,34 @@ func (w *world) List(ctx context.Context, ids []string) (map[string]database, er
 	return found, err
 }
 
+func delayEvents(lw toolscache.ListerWatcher, lag time.Duration) toolscache.ListerWatcher {
+	next := toolscache.ToListerWatcherWithContext(lw)
+	return &toolscache.ListWatch{
+		ListWithContextFunc: next.ListWithContext,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			events, err := next.WatchWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return watch.Filter(events, func(e watch.Event) (watch.Event, bool) {
+				time.Sleep(lag)
+				return e, true
+			}), nil
+		},
+	}
+}
+
 // start runs the controller until the test ends. Its cache of children lags.
 func (w *world) start(lag time.Duration) {
 	options := ctrl.Options{
 		Scheme: newScheme(),
 		Cache: cache.Options{
 			DefaultNamespaces: map[string]cache.Config{w.namespace: {}},
-			DefaultTransform: func(obj any) (any, error) {
+			NewInformer: func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 				if _, ok := obj.(*corev1.ConfigMap); ok {
-					time.Sleep(lag)
+					lw = delayEvents(lw, lag)
 				}
-				return obj, nil
+				return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
 			},
 		},
 		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
@@ -160,7 +180,8 @@ func (w *world) start(lag time.Duration) {
 			}), err
 		},
 	}
-	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
+	options.Metrics.BindAddress = "0"
+	options.Controller.SkipNameValidation = new(true)
 	mgr, err := ctrlwait.NewManager(env.Config, options)
 	require.NoError(w, err)
 	w.reconciler = &reconciler{databases: newDatabases(w, interval), timeout: time.Hour}

@@ -45,7 +45,7 @@ func (r *reconciler) addTo(mgr ctrl.Manager) error {
 		Owns(&corev1.ConfigMap{}).
 		WatchesRawSource(ctrlwait.Source(&r.waits)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: ctrlwait.RateLimiter(retry)}).
-		Complete(ctrlwait.Reconciler(r))
+		Complete(r)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -76,7 +76,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 // reconcileDatabase starts the wait for the database, or reports its result.
 // After a failure, a change to the spec tries again.
 func (r *reconciler) reconcileDatabase(ctx context.Context, fleet *Fleet) {
-	status, id := &fleet.Status, string(fleet.UID)
+	status := &fleet.Status
+	id := string(fleet.UID)
 	set := func(s metav1.ConditionStatus, reason, message string) {
 		meta.SetStatusCondition(&status.Conditions,
 			metav1.Condition{Type: databaseReady, Status: s, Reason: reason, Message: message, ObservedGeneration: fleet.Generation})

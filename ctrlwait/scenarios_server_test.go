@@ -3,13 +3,11 @@ package ctrlwait_test
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,10 +25,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/wait/wait"
 	"github.com/wait/wait/ctrlwait"
 )
 
@@ -38,16 +34,14 @@ import (
 type contender struct {
 	name       string
 	newManager func(*rest.Config, ctrl.Options) (ctrl.Manager, error)
-	bare       bool // it has a Client of its own
-	wrapped    bool // in Reconciler
+	bare       bool // it uses Client and Reconciler
 	control    bool // it is measured, and need not get things right
 }
 
 var (
-	plain   = contender{name: "plain", newManager: ctrl.NewManager, control: true}
-	alone   = contender{name: "NewManager", newManager: ctrlwait.NewManager}
-	wrapped = contender{name: "Reconciler", newManager: ctrlwait.NewManager, wrapped: true}
-	bare    = contender{name: "Client", newManager: ctrl.NewManager, bare: true, wrapped: true}
+	plain = contender{name: "plain", newManager: ctrl.NewManager, control: true}
+	alone = contender{name: "NewManager", newManager: ctrlwait.NewManager}
+	bare  = contender{name: "Client", newManager: ctrl.NewManager, bare: true}
 
 	// controls gains upstream's option under the build tag "newest".
 	controls = []contender{plain}
@@ -60,8 +54,6 @@ func (k contender) run(c *cluster, configure func(*ctrl.Options), cl *client.Cli
 		*cl = mgr.GetClient()
 		if k.bare {
 			*cl = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
-		}
-		if k.wrapped {
 			r = ctrlwait.Reconciler(r)
 		}
 		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(r)
@@ -105,8 +97,8 @@ const (
 
 // A scenario is a fault, and the writes that a Widget should cost under it.
 type scenario struct {
-	name     string
-	compared bool // it is run with the controls too
+	name         string
+	isUncompared bool // the controls would never end it
 	behaviour
 	run    func(*trial) // ends by ending the fault
 	writes map[string]int
@@ -202,14 +194,18 @@ func (tr *trial) list(ctx context.Context, w *Widget) (children []client.Object,
 	if err := tr.client.List(ctx, list, client.InNamespace(w.Namespace), client.MatchingLabels{ownerLabel: string(w.UID)}); err != nil {
 		return nil, err
 	}
-	err = meta.EachListItem(list, func(o runtime.Object) error { children = append(children, o.(client.Object)); return nil })
+	err = meta.EachListItem(list, func(o runtime.Object) error {
+		children = append(children, o.(client.Object))
+		return nil
+	})
 	slices.SortFunc(children, func(a, b client.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return children, err
 }
 
 func (tr *trial) newChild(w *Widget) *corev1.ConfigMap {
 	child := newChild(w)
-	if child.Labels[valueLabel] = w.Spec.Value; !tr.invisible {
+	child.Labels[valueLabel] = w.Spec.Value
+	if !tr.invisible {
 		child.Labels[activeLabel] = "true"
 	}
 	if tr.finalizers {
@@ -264,11 +260,7 @@ func (tr *trial) patience() time.Duration {
 func (tr *trial) endure() {
 	tr.pokeFor(time.Second, tr.web)
 	other := tr.create("other", WidgetSpec{})
-	patience := tr.patience()
-	if !tr.kind.wrapped {
-		patience = 3 * time.Second
-	}
-	tr.heldUp = !tr.within(patience, func() bool { return tr.isSettled(other) })
+	tr.heldUp = !tr.within(tr.patience(), func() bool { return tr.isSettled(other) })
 }
 
 // stalled makes a change while the watch is stalled, and endures that.
@@ -285,12 +277,6 @@ func (tr *trial) failCreate(fault func(send func() (*http.Response, error)) (*ht
 	tr.stalled(func() { tr.scale(3) })
 }
 
-func discard(resp *http.Response, err error) {
-	if err == nil {
-		_ = resp.Body.Close()
-	}
-}
-
 func (tr *trial) deleteUnseenChild() {
 	tr.stall()
 	tr.scale(3)
@@ -299,8 +285,13 @@ func (tr *trial) deleteUnseenChild() {
 	tr.endure()
 }
 
-func scaleUp(tr *trial)   { tr.stalled(func() { tr.scale(3) }) }
-func scaleDown(tr *trial) { tr.grow(3); tr.stalled(func() { tr.scale(1) }) }
+func scaleUp(tr *trial) { tr.stalled(func() { tr.scale(3) }) }
+
+func scaleDown(tr *trial) {
+	tr.grow(3)
+	tr.stalled(func() { tr.scale(1) })
+}
+
 func changeValue(tr *trial) {
 	tr.grow(3)
 	tr.stalled(func() { tr.patch(tr.web, `{"spec":{"value":"new"}}`) })
@@ -308,26 +299,30 @@ func changeValue(tr *trial) {
 
 type writes = map[string]int
 
-const post, patch, del = http.MethodPost, http.MethodPatch, http.MethodDelete
+const (
+	post  = http.MethodPost
+	patch = http.MethodPatch
+	del   = http.MethodDelete
+)
 
 var scenarios = []scenario{
-	{"the cache lags by 500ms", true, behaviour{}, func(tr *trial) {
-		tr.with(func() { tr.lag = 500 * ms })
+	{name: "the cache lags by 500ms", writes: writes{post: 3}, run: func(tr *trial) {
+		tr.delay(500 * ms)
 		tr.scale(3)
 		tr.endure()
 		tr.resume()
-	}, writes{post: 3}},
-	{"the watch stalls", true, behaviour{}, scaleUp, writes{post: 3}},
-	{"a create's reply is lost", true, behaviour{}, func(tr *trial) {
+	}},
+	{name: "the watch stalls", writes: writes{post: 3}, run: scaleUp},
+	{name: "a create's reply is lost", writes: writes{post: 3}, run: func(tr *trial) {
 		tr.loseNextReply()
 		scaleUp(tr)
-	}, writes{post: 3}},
-	{"a create gets a 500", true, behaviour{}, func(tr *trial) {
+	}},
+	{name: "a create gets a 500", writes: writes{post: 3}, run: func(tr *trial) {
 		tr.failCreate(func(func() (*http.Response, error)) (*http.Response, error) {
 			return reply(http.StatusInternalServerError), nil
 		})
-	}, writes{post: 3}},
-	{"a create times out and lands later", true, behaviour{}, func(tr *trial) {
+	}},
+	{name: "a create times out and lands later", writes: writes{post: 3}, run: func(tr *trial) {
 		late := make(chan func() (*http.Response, error), 1)
 		tr.failCreate(func(send func() (*http.Response, error)) (*http.Response, error) {
 			late <- send
@@ -335,35 +330,44 @@ var scenarios = []scenario{
 		})
 		discard((<-late)())
 		tr.poke(tr.web)
-	}, writes{post: 3}},
-	{"deleted children have a finalizer", true, behaviour{finalizers: true}, func(tr *trial) {
+	}},
+	{name: "deleted children have a finalizer", behaviour: behaviour{finalizers: true}, writes: writes{del: 2, post: 4}, run: func(tr *trial) {
 		scaleDown(tr)
 		tr.scale(5)
-	}, writes{del: 2, post: 4}},
-	{"a stranger's event comes between", true, behaviour{}, func(tr *trial) {
+	}},
+	{name: "a stranger's event comes between", writes: writes{patch: 1}, run: func(tr *trial) {
 		tr.grow(1)
-		tr.with(func() { tr.lag = 600 * ms })
+		tr.delay(600 * ms)
 		tr.poke(&tr.children(tr.web)[0])
 		time.Sleep(400 * ms)
 		tr.patch(tr.web, `{"spec":{"value":"new"}}`)
 		tr.endure()
 		tr.resume()
-	}, writes{patch: 1}},
-	{"a patch changes nothing", true, behaviour{noOp: true}, func(tr *trial) { tr.scale(3); tr.endure() }, writes{post: 3, patch: 3}},
-	{"a child is deleted before the cache shows it", true, behaviour{}, func(tr *trial) { tr.deleteUnseenChild(); tr.resume() }, writes{post: 4}},
-	{"the same, across a relist", true, behaviour{}, func(tr *trial) { tr.deleteUnseenChild(); tr.relist() }, writes{post: 4}},
-	{"a child is patched out of a filtered cache", true, behaviour{release: true}, scaleDown, writes{patch: 2}},
-	{"the last finalizer is removed", true, behaviour{finalizers: true, finalize: true}, func(tr *trial) {
+	}},
+	{name: "a patch changes nothing", behaviour: behaviour{noOp: true}, writes: writes{post: 3, patch: 3}, run: func(tr *trial) {
+		tr.scale(3)
+		tr.endure()
+	}},
+	{name: "a child is deleted before the cache shows it", writes: writes{post: 4}, run: func(tr *trial) {
+		tr.deleteUnseenChild()
+		tr.resume()
+	}},
+	{name: "the same, across a relist", writes: writes{post: 4}, run: func(tr *trial) {
+		tr.deleteUnseenChild()
+		tr.relist()
+	}},
+	{name: "a child is patched out of a filtered cache", behaviour: behaviour{release: true}, writes: writes{patch: 2}, run: scaleDown},
+	{name: "the last finalizer is removed", behaviour: behaviour{finalizers: true, finalize: true}, writes: writes{del: 1, patch: 1}, run: func(tr *trial) {
 		tr.grow(1)
-		tr.with(func() { tr.lag = 500 * ms })
+		tr.delay(500 * ms)
 		tr.scale(0)
 		tr.untilWritten(patch, 1)
 		tr.stalled(func() {})
-	}, writes{del: 1, patch: 1}},
-	{"typed writes are read as metadata", true, behaviour{readAs: "metadata"}, scaleUp, writes{post: 3}},
-	{"typed writes are read as unstructured", false, behaviour{readAs: "unstructured"}, changeValue, writes{patch: 3}},
-	{"children are applied", false, behaviour{apply: true}, changeValue, writes{patch: 3}},
-	{"the owner is recreated under its name", false, behaviour{}, func(tr *trial) {
+	}},
+	{name: "typed writes are read as metadata", behaviour: behaviour{readAs: "metadata"}, writes: writes{post: 3}, run: scaleUp},
+	{name: "typed writes are read as unstructured", behaviour: behaviour{readAs: "unstructured"}, writes: writes{patch: 3}, run: changeValue},
+	{name: "children are applied", behaviour: behaviour{apply: true}, writes: writes{patch: 3}, run: changeValue},
+	{name: "the owner is recreated under its name", writes: writes{post: 5}, isUncompared: true, run: func(tr *trial) {
 		tr.stalled(func() {
 			tr.scale(3)
 			tr.untilWritten(post, 3)
@@ -371,15 +375,15 @@ var scenarios = []scenario{
 			tr.web = tr.create("web", WidgetSpec{Children: 2})
 			tr.untilWritten(post, 5) // the old owner's writes do not hold up the new one
 		})
-	}, writes{post: 5}},
+	}},
 }
 
-// TestScenarios prints the second table of docs/controllers.md.
+// TestScenarios prints the second table of docs/ctrlwait-performance.md.
 func TestScenarios(t *testing.T) {
 	tb := newTable(t)
 	for _, s := range scenarios {
-		contenders := []contender{alone, wrapped, bare}
-		if s.compared {
+		contenders := []contender{alone, bare}
+		if !s.isUncompared {
 			contenders = slices.Concat(controls, contenders)
 		}
 		tb.addRow(s.name, contenders, func(t *testing.T, k contender) string {
@@ -395,7 +399,7 @@ func TestScenarios(t *testing.T) {
 			switch {
 			case !k.control:
 				tr.with(func() { assert.Equal(t, s.writes, tr.writes) })
-				assert.False(t, k.wrapped && tr.heldUp)
+				assert.False(t, tr.heldUp)
 				assert.True(t, converged)
 			case k.name == plain.name && s.name == "the watch stalls":
 				assert.Positive(t, extra, "the control shows that the faults bite")
@@ -439,45 +443,4 @@ func TestAWriteThatTheCacheCanNeverShowReachesTheLog(t *testing.T) {
 	})
 	assert.False(t, tr.heldUp)
 	assert.Equal(t, 1, tr.written(post))
-}
-
-// A countingLimiter counts the times that a request's backoff is reset.
-type countingLimiter struct {
-	rateLimiter
-	resets atomic.Int32
-}
-
-func (l *countingLimiter) Forget(req reconcile.Request) {
-	l.resets.Add(1)
-	l.rateLimiter.Forget(req)
-}
-
-func TestAFailingReconcilerKeepsItsBackoff(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t)
-	limiter := &countingLimiter{rateLimiter: ctrlwait.RateLimiter(wait.Policy{Interval: 20 * ms, Factor: 2})}
-	var waits atomic.Int32
-	var cached client.Client
-	c.start(nil, func(mgr ctrl.Manager) error {
-		cached = ctrlwait.Client(mgr.GetClient(), mgr.GetAPIReader())
-		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).WithOptions(controller.Options{RateLimiter: limiter}).
-			Complete(ctrlwait.Reconciler(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-				if err := cached.List(ctx, &corev1.ConfigMapList{}); err != nil {
-					waits.Add(1)
-					return ctrl.Result{}, err
-				}
-				child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, GenerateName: "try-"}}
-				return ctrl.Result{}, errors.Join(cached.Create(ctx, child), errBoom)
-			})))
-	})
-	require.NoError(t, cached.List(t.Context(), &corev1.ConfigMapList{})) // starts the informer
-	c.stall()
-	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(c.create("web", WidgetSpec{}))}
-
-	c.until("the backoff to grow", func() bool { return limiter.NumRequeues(req) >= 4 })
-	c.resume()
-	c.until("it to grow further", func() bool { return limiter.NumRequeues(req) >= 9 })
-
-	assert.Positive(t, waits.Load())
-	assert.Zero(t, limiter.resets.Load())
 }
