@@ -81,7 +81,7 @@ e2e-provider:
 
 # Its tests must reach 93% of it.
 e2e-waitfix:
-	cd waitfix; go test -count=1 -timeout=20m -v -coverprofile=cover.out .; $(call COVERS,93)
+	cd waitfix; go test -count=1 -timeout=20m -v -coverpkg=./... -coverprofile=cover.out .; $(call COVERS,93)
 
 install:
 	scripts/check-install

@@ -23,16 +23,20 @@ import (
 //	env: KEY=VALUE     set a variable for waitfix
 //	dir: DIR           run waitfix there
 //	args: ARGS         pass it these
+//	again: ARGS        after the move and the tests, run it with these and test again
 //	refuses: TEXT      it must exit 1, change nothing and say this
-//	says: TEXT         its report must have this
-//	omits: TEXT        its report must not
+//	says: TEXT         its reports must have this
+//	omits: TEXT        its reports must not
 //	has: FILE TEXT     afterwards, the file must have this
 //	lacks: FILE TEXT   the file must not
 //	keeps: FILE        the file must be unchanged
+//	tags: TAGS         build the tests with these
+//	broken: DIR        that module does not build
 //	untidy: DIR        that module builds only in its workspace
 //
 // Without a go.mod at the top, an archive gets the one in testdata/base.txtar.
 // A file whose name ends in ".after" gets its real name once the move is done.
+// $CLONE stands for the folder of wait.
 func TestCases(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join("testdata", "cases", "*.txtar"))
 	require.NoError(t, err)
@@ -50,7 +54,8 @@ type testCase struct {
 func readCase(t *testing.T, path string) testCase {
 	archive, err := txtar.ParseFile(path)
 	require.NoError(t, err)
-	if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "go.mod" || f.Name == "go.work" || f.Name == ".git/HEAD" }) {
+	marksTheTop := func(f txtar.File) bool { return slices.Contains([]string{"go.mod", "go.work", ".git/HEAD"}, f.Name) }
+	if !slices.ContainsFunc(archive.Files, marksTheTop) {
 		base, err := txtar.ParseFile(filepath.Join("testdata", "base.txtar"))
 		require.NoError(t, err)
 		archive.Files = append(archive.Files, base.Files...)
@@ -59,7 +64,7 @@ func readCase(t *testing.T, path string) testCase {
 	_, lines, _ := strings.Cut(string(archive.Comment), "\n\n")
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		kind, text, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		require.Contains(t, strings.Fields("setup write link env dir args refuses says omits has lacks keeps untidy"), kind)
+		require.Contains(t, strings.Fields("setup write link env dir args again refuses says omits has lacks keeps tags broken untidy"), kind)
 		c.lines[kind] = append(c.lines[kind], text)
 	}
 	return c
@@ -74,11 +79,13 @@ func (c testCase) pairs(kind string) (pairs [][2]string) {
 	return pairs
 }
 
-// modules returns the folders of the modules, except those that stand in for dependencies.
+// modules returns the folders of the modules, except the broken ones and those that stand in for dependencies.
 func (c testCase) modules() (dirs []string) {
 	for _, file := range c.archive.Files {
-		if filepath.Base(file.Name) == "go.mod" && file.Name[0] != '_' {
-			dirs = append(dirs, filepath.Dir(file.Name))
+		dir := filepath.Dir(file.Name)
+		exempt := dir[0] == '_' || slices.Contains(c.lines["broken"], dir)
+		if filepath.Base(file.Name) == "go.mod" && !exempt {
+			dirs = append(dirs, dir)
 		}
 	}
 	return dirs
@@ -95,13 +102,13 @@ func (c testCase) tidy(f fixture, flags ...string) {
 func (c testCase) test(f fixture) {
 	var out string
 	for _, dir := range c.modules() {
-		out += f.goCommand("-C", dir, "test", "-ldflags=-s -w", "./...")
+		out += f.goCommand("-C", dir, "test", "-ldflags=-s -w", "-tags="+strings.Join(c.lines["tags"], ","), "./...")
 	}
 	require.Contains(f, out, "ok ", "the archive has no test")
 }
 
 func (c testCase) setUp(t *testing.T) fixture {
-	f := newFixture(t, string(txtar.Format(c.archive)))
+	f := newFixture(t, strings.ReplaceAll(string(txtar.Format(c.archive)), "$CLONE", clone(t)))
 	for _, link := range c.pairs("link") {
 		require.NoError(t, os.Symlink(link[1], f.path(link[0])))
 	}
@@ -120,7 +127,8 @@ func runCase(t *testing.T, c testCase) {
 	if c.lines["env"] == nil {
 		t.Parallel()
 	}
-	f, args := c.setUp(t), strings.Fields(strings.Join(c.lines["args"], " "))
+	f := c.setUp(t)
+	args := strings.Fields(strings.Join(c.lines["args"], " "))
 	for _, variable := range c.lines["env"] {
 		key, value, _ := strings.Cut(variable, "=")
 		t.Setenv(key, value)
@@ -137,7 +145,6 @@ func runCase(t *testing.T, c testCase) {
 
 	report := f.migrate(args...)
 
-	t.Log(report)
 	after := f.snapshot()
 	for name := range maps.Keys(after) {
 		if name, ok := strings.CutSuffix(name, ".after"); ok {
@@ -145,6 +152,11 @@ func runCase(t *testing.T, c testCase) {
 		}
 	}
 	c.test(f)
+	for _, args := range c.lines["again"] {
+		report += f.migrate(strings.Fields(args)...)
+		c.test(f)
+	}
+	t.Log(report)
 	c.tidy(f, "-diff")
 	for _, text := range c.lines["says"] {
 		assert.Contains(t, report, text)

@@ -10,10 +10,28 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wait/wait/waitfix/internal/original"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/txtar"
 )
+
+const (
+	k8s = `"` + original.Kubernetes + `"`
+	sdk = `"` + original.Retry + `"`
+	lib = `"` + original.Replacement + `"`
+	bom = "\uFEFF"
+
+	simple = "package m\n\nimport " + k8s + "\n\nvar b = wait.Backoff{}\n"
+	moved  = "package m\n\nimport " + lib + "\n\nvar b = wait.Backoff{}\n"
+)
+
+// clone returns the folder of wait.
+func clone(t testing.TB) string {
+	dir, err := filepath.Abs("..")
+	require.NoError(t, err)
+	return dir
+}
 
 // A fixture is a module in a temporary folder.
 type fixture struct {
@@ -38,6 +56,8 @@ func realFixture(t *testing.T, name string) fixture {
 	f.goCommand("mod", "tidy")
 	return f
 }
+
+func stubbed(t testing.TB, files string) fixture { return newFixture(t, stubs+files) }
 
 // stubs stand in for the originals where a test needs only some of their types,
 // or an old go line, which the real ones would raise.
@@ -165,10 +185,8 @@ func (f fixture) goCommand(args ...string) string {
 }
 
 func (f fixture) run(args ...string) (status int, stdout, stderr string) {
-	clone, err := filepath.Abs("..")
-	require.NoError(f, err)
 	var out, errs bytes.Buffer
-	status = run(f.Context(), f.path(f.cwd), append([]string{"-replace", clone}, args...), &out, &errs)
+	status = run(f.Context(), f.path(f.cwd), append([]string{"-replace", clone(f)}, args...), &out, &errs)
 	return status, out.String(), errs.String()
 }
 
@@ -181,16 +199,17 @@ func (f fixture) migrate(args ...string) string {
 
 	after := f.snapshot()
 	for name, text := range after {
-		if strings.HasSuffix(name, ".go") && text != before[name] && !strings.Contains(name, "vendor/") {
+		isOwnSource := strings.HasSuffix(name, ".go") && !strings.Contains(name, "vendor/")
+		if isOwnSource && text != before[name] {
+			text = strings.TrimPrefix(strings.ReplaceAll(text, "\r\n", "\n"), bom)
 			formatted, err := format.Source([]byte(text))
 			require.NoError(f, err)
-			assert.Equal(f, string(savedLike([]byte(text), formatted)), text, "gofmt of %s", name)
+			assert.Equal(f, string(formatted), text, "gofmt of %s", name)
 		}
 	}
 	status, second, stderr := f.run(args...)
 	require.Zero(f, status, stderr)
 	assert.Contains(f, second, "0 files moved")
-	assert.NotContains(f, second, converterPrefix)
 	assert.Equal(f, after, f.snapshot(), "the second run")
 	return report
 }

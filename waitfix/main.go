@@ -8,9 +8,10 @@
 //
 // It rewrites the imports, in tests and behind build tags too. Where a value
 // passes to code that keeps the original types, it converts the value or leaves
-// it on the original. It updates go.mod, go.sum, go.work and vendor, and warns
-// where behaviour will differ. Modules of one repository that a replace line or
-// a workspace ties together move together. If packages are named, only those move.
+// it on the original. It leaves a wait whose errors a check could come to miss.
+// It updates go.mod, go.sum, go.work and vendor, and warns where behaviour will
+// differ. Modules of one repository that a replace line or a workspace ties
+// together move together. If packages are named, only those move.
 //
 // It compiles the result before it writes anything. If a step fails, it exits
 // with status 1 and leaves every file as it was. Otherwise it prints a report of
@@ -26,7 +27,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -34,32 +34,40 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"sync"
+	"slices"
 	"syscall"
-	"time"
+
+	"github.com/wait/wait/waitfix/internal/project"
+	"github.com/wait/wait/waitfix/internal/report"
+	"github.com/wait/wait/waitfix/internal/rewrite"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// Each of these would end the process halfway through writing. Under nohup, SIGHUP stays ignored.
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE}
+	ctx, stop := signal.NotifyContext(context.Background(), slices.DeleteFunc(signals, signal.Ignored)...)
 	status := run(ctx, ".", os.Args[1:], os.Stdout, os.Stderr)
 	stop()
 	os.Exit(status)
 }
 
-type options struct {
+// A command is one run of waitfix.
+type command struct {
+	dir      string
 	diff     bool
 	replace  string
 	patterns []string
+	stdout   io.Writer
+	stderr   io.Writer
 }
 
-// run is the command, as run in dir. It returns the exit status.
+// run runs waitfix in dir, and returns the exit status.
 func run(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) int {
-	var o options
+	c := command{dir: dir, stdout: stdout, stderr: stderr}
 	flags := flag.NewFlagSet("waitfix", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.BoolVar(&o.diff, "diff", false, "print the changes as a unified diff, and write nothing")
-	flags.StringVar(&o.replace, "replace", "", "point go.mod at the clone of wait in `DIR`")
+	flags.BoolVar(&c.diff, "diff", false, "print the changes as a unified diff, and write nothing")
+	flags.StringVar(&c.replace, "replace", "", "point go.mod at the clone of wait in `DIR`")
 	flags.Usage = func() {
 		say(stderr, "usage: waitfix [-diff] [-replace DIR] [packages]")
 		say(stderr, "Moves a module from Kubernetes' util/wait and Terraform's helper/retry to wait.")
@@ -71,88 +79,74 @@ func run(ctx context.Context, dir string, args []string, stdout, stderr io.Write
 	} else if err != nil {
 		return 2
 	}
-	o.patterns = flags.Args()
-	if err := migrate(ctx, dir, o, stdout, stderr); err != nil {
-		if ctx.Err() != nil {
-			err = errors.New("interrupted")
-		}
+	c.patterns = flags.Args()
+
+	err := c.migrate(ctx)
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, project.ErrNotRestored) {
 		say(stderr, "waitfix: %v", err)
-		if !errors.Is(err, errNotRestored) {
-			say(stderr, "waitfix: no file was changed")
-		}
 		return 1
 	}
-	return 0
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	say(stderr, "waitfix: %v\nwaitfix: no file was changed", err)
+	return 1
 }
 
-func migrate(ctx context.Context, dir string, o options, stdout, stderr io.Writer) error {
-	dir, err := filepath.Abs(dir)
+func (c command) migrate(ctx context.Context) error {
+	rep := new(report.Report)
+	p, err := project.Open(ctx, c.dir, c.patterns, c.replace, rep)
 	if err != nil {
 		return err
 	}
-	dir = resolve("", dir)
-	p, err := openProject(ctx, dir, o.patterns)
+	draft, err := project.NewDraft(p)
 	if err != nil {
 		return err
 	}
-	c, err := openClone(dir, o.replace)
-	if err != nil {
-		return err
-	}
-	d, err := newDraft(p)
-	if err != nil {
-		return err
-	}
-	defer d.discard()
+	defer draft.Discard()
 
-	rep := new(report)
-	var builds []*build
-	err = step(stderr, "loading "+cmp.Or(p.units[0].path, "the workspace"), func() (err error) {
-		if builds, err = d.load(ctx, rep); err != nil {
+	say(c.stderr, "waitfix: loading %s", p.Name())
+	program, err := draft.Load(ctx)
+	if err != nil {
+		return err
+	}
+	texts, err := rewrite.Rewrite(program, rep)
+	if err != nil {
+		return err
+	}
+	rep.Moved = len(texts)
+	if rep.Moved > 0 {
+		if err := c.apply(ctx, draft, texts); err != nil {
 			return err
 		}
-		return analyze(d, builds, rep)
-	})
-	if err == nil && rep.moved > 0 {
-		err = step(stderr, "updating go.mod", func() error { return d.require(ctx, c, builds, rep) })
 	}
-	if err == nil && rep.moved > 0 {
-		err = step(stderr, "checking the result", func() error { return d.check(ctx, builds, rep) })
-	}
-	if err == nil && rep.moved > 0 && !o.diff {
-		err = step(stderr, "writing", func() error { return d.keep(ctx) })
-	}
-	if err != nil {
+	if c.diff {
+		_, err = io.WriteString(c.stdout, draft.Diff())
+		say(c.stderr, "%s", rep.Text("to move")) // apart from the diff, so that it can be piped
 		return err
 	}
-	if o.diff {
-		d.printDiff(stdout)
-		stdout = stderr // so that the diff can be piped
-	}
-	p.reportOutside(rep)
-	rep.print(stdout, o.diff)
+	say(c.stdout, "%s", rep.Text("moved"))
 	return nil
 }
 
-// step runs f, and prints a line every few seconds until it returns.
-func step(w io.Writer, what string, f func() error) error {
-	say(w, "waitfix: %s", what)
-	start, ticker, done := time.Now(), time.NewTicker(5*time.Second), make(chan struct{})
-	defer ticker.Stop()
-	var ticking sync.WaitGroup
-	ticking.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-ticker.C:
-				say(w, "waitfix: still %s (%v)", what, time.Since(start).Round(time.Second))
-			}
-		}
-	})
-	defer ticking.Wait()
-	defer close(done)
-	return f()
+// apply puts the new texts in the draft, makes it build, and writes it.
+func (c command) apply(ctx context.Context, draft *project.Draft, texts map[string][]byte) error {
+	for path, text := range texts {
+		draft.Set(path, text)
+	}
+	say(c.stderr, "waitfix: updating go.mod")
+	if err := draft.Require(ctx); err != nil {
+		return err
+	}
+	say(c.stderr, "waitfix: checking the result")
+	if err := draft.Check(ctx); err != nil || c.diff {
+		return err
+	}
+	say(c.stderr, "waitfix: writing")
+	return draft.Write(ctx)
 }
 
 // say prints a line. It ignores a write error, since there is nowhere to report it.

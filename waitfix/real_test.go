@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wait/wait/waitfix/internal/original"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
@@ -19,18 +20,26 @@ import (
 var update = flag.Bool("update", false, "rewrite testdata/*.golden")
 
 func TestRealModulesNeedNoHandEdit(t *testing.T) {
-	for name, original := range map[string]string{"operator": kubernetesPath, "provider": retryPath} {
-		t.Run(name, func(t *testing.T) {
-			f := realFixture(t, name)
+	cases := []struct {
+		name     string
+		original string
+		exports  []string
+	}{
+		{"operator", original.Kubernetes, original.KubernetesNames},
+		{"provider", original.Retry, original.TerraformNames},
+	}
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			f := realFixture(t, c.name)
 			passes := func() {
 				f.goCommand("vet", "-tags=e2e", "./...")
 				f.goCommand("test", "-tags=e2e", "./...")
 			}
 			passes()
-			exported, err := packages.Load(&packages.Config{Dir: f.dir, Mode: packages.NeedTypes}, original)
+			exported, err := packages.Load(&packages.Config{Dir: f.dir, Mode: packages.NeedTypes}, c.original)
 			require.NoError(t, err)
 			names := slices.DeleteFunc(exported[0].Types.Scope().Names(), func(name string) bool { return name[0] >= 'a' })
-			assert.Equal(t, map[string][]string{kubernetesPath: kubernetesNames, retryPath: retryNames}[original], names)
+			assert.Equal(t, c.exports, names)
 			before := f.snapshot()
 
 			got := &txtar.Archive{Comment: []byte(f.migrate())}
@@ -46,7 +55,7 @@ func TestRealModulesNeedNoHandEdit(t *testing.T) {
 					got.Files = append(got.Files, txtar.File{Name: name, Data: formatted})
 				}
 			}
-			golden := filepath.Join("testdata", name+".golden")
+			golden := filepath.Join("testdata", c.name+".golden")
 			if *update {
 				require.NoError(t, os.WriteFile(golden, txtar.Format(got), 0o666))
 			}

@@ -1,0 +1,194 @@
+package rewrite
+
+import (
+	"fmt"
+	"go/ast"
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/wait/wait/waitfix/internal/original"
+	"github.com/wait/wait/waitfix/internal/project"
+	"github.com/wait/wait/waitfix/internal/report"
+	"golang.org/x/tools/go/ast/edge"
+	"golang.org/x/tools/go/ast/inspector"
+)
+
+// A family is the errors of Kubernetes or those of Terraform, with the waits that return them.
+//
+// A check for an original's error still compiles when it is given wait's, but it
+// no longer matches. Errors cannot be traced reliably, so one rule covers the program:
+// if any code keeps a family's errors, and any code may tell the two kinds apart,
+// the whole family stays.
+type family struct {
+	errors []string
+	waits  []string
+}
+
+var (
+	kubernetesFamily = family{
+		errors: []string{"ErrWaitTimeout", "ErrorInterrupted"},
+		waits: strings.Fields(`ExponentialBackoff ExponentialBackoffWithContext Poll PollImmediate PollImmediateInfinite
+			PollImmediateInfiniteWithContext PollImmediateUntil PollImmediateUntilWithContext PollImmediateWithContext PollInfinite
+			PollInfiniteWithContext PollUntil PollUntilWithContext PollWithContext WaitFor WaitForWithContext`),
+	}
+	terraformFamily = family{
+		errors: []string{"NotFoundError", "TimeoutError", "UnexpectedStateError"},
+		waits:  []string{"Retry", "RetryContext", "StateChangeConf"},
+	}
+)
+
+func (fam family) has(name string) bool {
+	return slices.Contains(fam.errors, name) || slices.Contains(fam.waits, name)
+}
+
+// holdFamilies applies the rule to both families.
+func (m *move) holdFamilies() {
+	for _, s := range m.sites {
+		if isError(s.name) && namesOurs(s.file, s.name) {
+			// Such code converts or compares the two kinds, as the waitfix_*.go files of an earlier version do.
+			s.class.Hold(s.file.Name + " names both the original's " + s.name + " and wait's")
+		}
+	}
+	// One declaration can hold types of both families, so each may hold back the other.
+	for _, fam := range []family{kubernetesFamily, terraformFamily, kubernetesFamily} {
+		m.holdFamily(fam)
+	}
+}
+
+func isError(name string) bool {
+	return slices.Contains(kubernetesFamily.errors, name) || slices.Contains(terraformFamily.errors, name)
+}
+
+// namesOurs reports whether f mentions a name of wait's.
+func namesOurs(f *project.File, name string) bool {
+	ours := mentionsIn(f.Syntax, []string{original.Replacement}, f.Place)
+	return slices.ContainsFunc(ours, func(m mention) bool { return m.name == name })
+}
+
+func (m *move) holdFamily(fam family) {
+	var all, kept []mention
+	for _, outside := range m.mentions {
+		if original.IsPackage(outside.path) && fam.has(outside.name) {
+			all = append(all, outside)
+			kept = append(kept, outside)
+		}
+	}
+	sites := slices.DeleteFunc(slices.Clone(m.sites), func(s *site) bool { return !fam.has(s.name) })
+	for _, s := range sites {
+		all = append(all, s.mention)
+		if !s.moves() {
+			kept = append(kept, s.mention)
+		}
+	}
+	if len(kept) == 0 {
+		return
+	}
+	reason := fmt.Sprintf("%v keeps the original's errors", kept[0].at)
+	check, checked := m.findCheck(all)
+	if checked {
+		reason += fmt.Sprintf(", and %v may tell them from wait's", check)
+	}
+	for _, s := range sites {
+		// Even without a check the errors' names stay, since errors.Is matches both kinds only with the original's as its target.
+		if checked || isError(s.name) {
+			s.class.Hold(reason)
+		}
+	}
+	// Most modules have a test that compares an error with the one it expects. If the move matters there, that test fails.
+	if slices.ContainsFunc(sites, (*site).moves) {
+		m.report.WarnOnce(m.findComparisons(true), "a test compares two errors on %s: the waits that move return wait's errors while "+
+			"other code keeps the original's, and the two kinds differ under ==, reflect.DeepEqual and reflect.TypeOf")
+	}
+}
+
+// findCheck returns a place that may tell the two kinds of a family's errors apart.
+func (m *move) findCheck(family []mention) (report.Place, bool) {
+	// From v0.27, which added error.go, errors.Is with Kubernetes' ErrWaitTimeout matches wait's too.
+	errorsIsWorks := !slices.ContainsFunc(m.Packages, func(p project.ListedPackage) bool {
+		return p.ImportPath == original.Kubernetes && !slices.Contains(p.GoFiles, "error.go")
+	})
+	for _, use := range family {
+		if isError(use.name) && use.mayBeCheck(errorsIsWorks && use.path == original.Kubernetes) {
+			return use.at, true
+		}
+	}
+	if comparisons := m.findComparisons(false); len(comparisons) > 0 {
+		return comparisons[0], true
+	}
+	return report.Place{}, false
+}
+
+// findComparisons returns where two errors are compared, in the tests or in the other files.
+func (m *move) findComparisons(inTests bool) (places []report.Place) {
+	for _, f := range m.Files {
+		for n := range ast.Preorder(f.Syntax) {
+			if f.IsTest() == inTests && comparesErrors(f.Info, n) {
+				places = append(places, f.Place(n.Pos()))
+			}
+		}
+	}
+	return places
+}
+
+// mayBeCheck reports whether a mention of an error may be part of a check. Any
+// may, unless it plainly passes the error on or treats both kinds alike.
+func (m mention) mayBeCheck(errorsIsWorks bool) bool {
+	value := m.cursor
+	makesTheValue := []edge.Kind{edge.CompositeLit_Type, edge.UnaryExpr_X, edge.CallExpr_Fun}
+	for slices.Contains(makesTheValue, value.ParentEdgeKind()) {
+		value = value.Parent()
+	}
+	switch value.ParentEdgeKind() {
+	case edge.ReturnStmt_Results, edge.SendStmt_Value:
+		return false
+	case edge.SelectorExpr_X:
+		return value.Parent().Node().(*ast.SelectorExpr).Sel.Name != "Error"
+	case edge.CallExpr_Args:
+		callee := lastName(value.Parent().Node().(*ast.CallExpr).Fun)
+		wraps := callee == "Errorf" || strings.HasPrefix(callee, "Wrap")
+		harmless := wraps || callee == "Interrupted" || errorsIsWorks && isTargetOfIs(value)
+		return !harmless
+	}
+	return true
+}
+
+// isTargetOfIs reports whether an argument is the target of errors.Is. It goes
+// by name, so that other errors packages, testify and Gomega count too.
+func isTargetOfIs(arg inspector.Cursor) bool {
+	call := arg.Parent().Node().(*ast.CallExpr)
+	_, i := arg.ParentEdge()
+	switch lastName(call.Fun) {
+	case "Is":
+		return i == 1
+	case "MatchError":
+		return true
+	case "ErrorIs", "ErrorIsf", "NotErrorIs":
+		return i == min(len(call.Args)-1, 2)
+	}
+	return false
+}
+
+// comparesErrors reports whether n may compare two errors without naming either:
+// with ==, or by reflection, as reflect.DeepEqual and testify do.
+func comparesErrors(info *types.Info, n ast.Node) bool {
+	isUnknownError := func(e ast.Expr) bool {
+		ident, _ := e.(*ast.Ident)
+		if sel, ok := e.(*ast.SelectorExpr); ok {
+			ident = sel.Sel
+		}
+		obj := info.Uses[ident]
+		isSentinel := original.PathOf(obj) != "" && obj.Parent() == obj.Pkg().Scope()
+		return types.Identical(info.TypeOf(e), types.Universe.Lookup("error").Type()) && !isSentinel
+	}
+	switch n := n.(type) {
+	case *ast.BinaryExpr:
+		return isUnknownError(n.X) && isUnknownError(n.Y)
+	case *ast.CallExpr:
+		callee := lastName(n.Fun)
+		others := slices.DeleteFunc(slices.Clone(n.Args), isUnknownError)
+		errors := len(n.Args) - len(others)
+		return callee == "TypeOf" && errors == 1 || strings.Contains(callee, "Equal") && errors > 1
+	}
+	return false
+}
