@@ -28,11 +28,9 @@ func statusOf(err error) int {
 	return 0
 }
 
-// mayHaveLanded reports whether a write that failed with err may have taken effect.
-func mayHaveLanded(err error) bool {
+func failedToDial(err error) bool {
 	var op *net.OpError
-	failedToDial := errors.As(err, &op) && op.Op == "dial"
-	return !failedToDial && statusOf(err)/100 != 4
+	return errors.As(err, &op) && op.Op == "dial"
 }
 
 // mayPass reports whether a call that failed with err may succeed if it is repeated.

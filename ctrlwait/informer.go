@@ -3,6 +3,7 @@ package ctrlwait
 import (
 	"context"
 	"net/url"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -76,10 +77,11 @@ func (i *informer) transformed(obj client.Object) client.Object {
 		return obj
 	}
 	out, err := i.transform(obj)
-	if obj, ok := out.(client.Object); ok && err == nil && viewOf(i.overlay.view.gvk, obj) == i.overlay.view {
-		return obj
+	result, isObject := out.(client.Object)
+	if err != nil || !isObject || reflect.TypeOf(result) != reflect.TypeOf(obj) {
+		return nil
 	}
-	return nil
+	return result
 }
 
 func (i *informer) AddIndexers(indexers toolscache.Indexers) error {
@@ -129,7 +131,7 @@ func (i *informer) RemoveEventHandler(r registration) error {
 func (i *informer) sendMissedEvent(before, after *state, stored client.Object) {
 	isGone := before.object != nil && (after.object == nil || after.last.uid != before.last.uid)
 	storeHasIt := stored != nil && mayBeSame(stored.GetUID(), before.last.uid)
-	isUndone := after.object != nil && isBefore(after.version, before.version)
+	isUndone := after.object != nil && !isAtLeast(after.version, before.version) // or versions have no order
 	var send func(toolscache.ResourceEventHandler)
 	switch {
 	case isGone && !storeHasIt:

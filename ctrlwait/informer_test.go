@@ -90,6 +90,15 @@ func TestHandlersGetTheEventThatTheyWouldMiss(t *testing.T) {
 
 		assert.Equal(r, []string{"add a 101"}, log.after(time.Minute))
 	})
+	onRig(t, "an entry has hidden a version that has no order", setup{versionPrefix: "v"}, func(r *rig) {
+		log := r.logEvents(nil)
+		r.must(r.createPod(r.Context()))
+		r.typed.set(func() { r.typed.backlog = nil })
+		r.must(r.stranger.Patch(r.Context(), pod("a"), relabel))
+		r.catchUp()
+
+		assert.Equal(r, []string{"add a v102", "update a v102"}, log.after(time.Minute))
+	})
 	onRig(t, "but not one that the store will report", setup{}, func(r *rig) {
 		p := r.existing()
 		log := r.logEvents(nil)

@@ -66,6 +66,8 @@ func wrapNewCache(newCache cache.NewCacheFunc) cache.NewCacheFunc {
 		httpClient := *options.HTTPClient
 		httpClient.Transport = selectionTransport{cmp.Or(httpClient.Transport, http.DefaultTransport)}
 		options.HTTPClient = &httpClient
+		config = rest.CopyConfig(config) // for a NewCache that makes an HTTP client of its own
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return selectionTransport{next} })
 		return newCache(config, options)
 	}
 }

@@ -77,6 +77,7 @@ func TestTheCallersNewClientIsKept(t *testing.T) {
 func TestTheCallersCacheIsKept(t *testing.T) {
 	changing := withNewCache(func(config *rest.Config, o cache.Options) (cache.Cache, error) {
 		o.DefaultLabelSelector = onlyWeb.AsSelector()
+		o.HTTPClient = nil
 		return cache.New(config, o)
 	})
 	onRig(t, "a NewCache that changes the options", changing, func(r *rig) {

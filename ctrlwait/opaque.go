@@ -66,12 +66,17 @@ func (k *kindTracker) addOpaque(v view) *overlay {
 	return o
 }
 
+// dropAll leaves the reads in progress with the cache's answer.
 func (o *overlay) dropAll() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	clear(o.readings)
 	for _, e := range o.entries {
-		o.drop(e)
+		if e.unsettled != nil {
+			o.settle(e)
+		}
+		o.endState(e)
+		o.prune(e)
 	}
 }
 
@@ -119,7 +124,8 @@ func (o *overlay) noteCached(objects []client.Object) {
 		}
 		// A 404 has no version, so only the server can say whether another object
 		// came before that answer or after it.
-		if e.isAbsence() && e.state.version == "" && obj.GetUID() != e.opaque.cachedUID {
+		was404 := e.isAbsence() && e.state.version == ""
+		if was404 && obj.GetUID() != e.opaque.cachedUID {
 			o.unsettle(e, unsettledWrite{}, span{})
 		}
 		e.opaque.cachedAt = time.Now()
@@ -147,13 +153,13 @@ func (o *overlay) isLongOvertaken(e *entry) bool {
 func (r *read) lookUpOpaque(ctx context.Context, o *overlay, key client.ObjectKey, opts []client.GetOption) (client.Object, entry, error) {
 	cached, e, err := r.compare(ctx, o, key, opts)
 	changesAnswer := e.hasObject() || e.isAbsence() && cached != nil
-	if changesAnswer && e.isDueForCheck() && o.mayCheck() {
+	if changesAnswer && e.isDueForCheck() && o.kind.mayCheck() {
 		checkCtx, cancel := context.WithTimeout(ctx, briefAskLimit)
 		defer cancel()
 		if o.ask(checkCtx, key) != nil && ctx.Err() == nil {
 			o.kind.holdOff()
 		}
-		if cached == nil {
+		if e = o.snapshot(key); cached == nil && e.hasObject() {
 			// The cache may be filtering the object out, and show a later one.
 			others, _, _ := r.view.list(ctx, r.cache, r.kind.tracker.scheme, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy)
 			r.noteCached(ctx, others...)
@@ -167,8 +173,7 @@ func (r *read) lookUpOpaque(ctx context.Context, o *overlay, key client.ObjectKe
 }
 
 // mayCheck keeps the checks that reads make to the rate of those in the background.
-func (o *overlay) mayCheck() bool {
-	k := o.kind
+func (k *kindTracker) mayCheck() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if now := time.Now(); now.Before(k.nextCheck) || now.Before(k.holdoffUntil) {
@@ -202,7 +207,8 @@ func (r *read) compare(ctx context.Context, o *overlay, key client.ObjectKey, op
 		o.prune(e)
 	}
 	e := o.copyOf(key)
-	if e.hasObject() && !e.opaque.isGenerated && time.Since(e.opaque.firstWrittenAt) >= unlistedLifetime {
+	isGivenUp := !e.opaque.isGenerated && time.Since(e.opaque.firstWrittenAt) >= unlistedLifetime
+	if e.hasObject() && isGivenUp {
 		e.state = nil // the entry stays, so that writing again does not start the time anew
 	}
 	return nil, e, nil
@@ -235,12 +241,13 @@ func (r *read) listOpaque(ctx context.Context, p *page, list client.ObjectList, 
 	wasFull := p.isFull()
 	unshown := r.applyAbsences(p, o, during, requestOf(ctx))
 	p.isShort = wasFull && !p.isFull()
-	if p.isStale || len(p.unsettled) > 0 && !r.gaveUp {
+	if p.isStale || r.mustSettle(p) {
 		return nil
 	}
 	for _, e := range unshown {
-		needsLook := e.hasObject() && isReconciling(ctx) || e.isAbsence() && e.isDueForCheck()
-		if !needsLook || r.awaited[e.key] {
+		needsWait := e.hasObject() && isReconciling(ctx)
+		needsCheck := e.isAbsence() && e.isDueForCheck()
+		if r.awaited[e.key] || !needsWait && !needsCheck {
 			continue
 		}
 		if r.awaited == nil {
@@ -270,12 +277,15 @@ func (r *read) applyAbsences(p *page, o *overlay, during *reading, request strin
 	}
 	misses := func(e *entry) bool {
 		if item := listed[e.key]; item != nil {
-			return e.unsettled != nil || e.state != nil && !isAtLeast(item.GetResourceVersion(), e.state.version)
+			isOlder := e.state != nil && !isAtLeast(item.GetResourceVersion(), e.state.version)
+			return isOlder || e.unsettled != nil
 		}
 		mayMatchIndex := len(p.indexed) == 0 || slices.Contains(e.opaque.writers, request)
 		isSelected := e.hasObject() && p.selects(e.state.object) && mayMatchIndex
-		return isSelected || p.hasNamespace(e.key.Namespace) && e.concerns(r.began, false)
+		isUnsettled := p.hasNamespace(e.key.Namespace) && e.concerns(r.began, false)
+		return isSelected || isUnsettled
 	}
+	// Another read may have seen a later answer than this one, and ended an entry.
 	p.isStale = slices.ContainsFunc(during.ended, func(e entry) bool { return e.opaque.firstSeq < r.began && misses(&e) })
 	o.noteCached(p.cached)
 
@@ -298,6 +308,8 @@ func (r *read) applyAbsences(p *page, o *overlay, during *reading, request strin
 		unshown = append(unshown, *e)
 	}
 	p.cached = slices.DeleteFunc(p.cached, func(obj client.Object) bool { return p.replaced[client.ObjectKeyFromObject(obj)] })
+	// The oldest comes first, so that each List fails with the same text.
+	slices.SortFunc(unshown, func(a, b entry) int { return cmp.Compare(a.opaque.firstSeq, b.opaque.firstSeq) })
 	return unshown
 }
 
@@ -310,12 +322,13 @@ func (r *read) await(ctx context.Context, o *overlay, target entry) (hasChanged 
 			// as it does one outside its namespaces.
 			return false, ctx.Err()
 		}
-		if !e.hasObject() || isAtLeast(e.seen, target.state.version) || !isReconciling(ctx) {
+		isShown := !e.hasObject() || isAtLeast(e.seen, target.state.version)
+		if isShown || !isReconciling(ctx) {
 			return e.state != target.state, nil
 		}
 		writtenAt := target.writtenAt
 		if e.opaque.cachedAt.IsZero() {
-			writtenAt = e.opaque.firstWrittenAt
+			writtenAt = e.opaque.firstWrittenAt // or writing again would make each List wait anew
 		}
 		left := pollLimit - time.Since(writtenAt)
 		pause := min(max(time.Since(start)/8, minPollPause), maxPollPause, left)
@@ -323,7 +336,7 @@ func (r *read) await(ctx context.Context, o *overlay, target entry) (hasChanged 
 			continue
 		}
 		if scope := scopeOf(ctx); scope != nil && slices.Contains(e.opaque.writers, scope.request) {
-			return false, r.giveUp(ctx, e.key, writtenAt, true)
+			return false, r.fail(ctx, e.key, writtenAt)
 		}
 		r.kind.metrics.staleReads.Inc()
 		return false, nil

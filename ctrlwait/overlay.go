@@ -47,8 +47,8 @@ func (o *overlay) endReading(r *reading) {
 	delete(o.readings, r)
 }
 
-// tracks notes that the client reads from the cache, and reports whether key has an entry.
-func (o *overlay) tracks(key client.ObjectKey) bool {
+// beginGet notes that the client reads from the cache, and reports whether key has an entry.
+func (o *overlay) beginGet(key client.ObjectKey) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.wasRead = true
@@ -261,15 +261,16 @@ func (o *overlay) observe(obj client.Object, isDelete bool) {
 	o.see(e, obj)
 }
 
+// applyDelete takes in the entry's latest delete event.
 func (o *overlay) applyDelete(e *entry) {
 	if e.unsettled != nil && e.unsettled.removes.isRemovedBy(e.deleted) {
 		o.settle(e)
 	}
-	switch {
-	case e.state == nil: // nothing to end
-	case e.isAbsence() && e.state.last.isRemovedBy(e.deleted):
+	if e.isAbsence() && e.state.last.isRemovedBy(e.deleted) {
 		o.endState(e)
-	case e.hasObject() && mayBeSame(e.state.last.uid, e.deleted.uid) && !isAtLeast(e.deleted.version, e.state.version):
+	}
+	isSameObject := e.hasObject() && mayBeSame(e.state.last.uid, e.deleted.uid)
+	if isSameObject && !isAtLeast(e.deleted.version, e.state.version) {
 		// A relist reports a delete with the last version that the store had, so
 		// only the server can say whether the write came before or after it.
 		o.unsettle(e, unsettledWrite{}, span{e.deleteSeq, e.deleteSeq})
@@ -306,15 +307,6 @@ func (o *overlay) prune(e *entry) {
 	if e.isEmpty() && e.calls == 0 && o.entries[e.key] == e {
 		delete(o.entries, e.key)
 	}
-}
-
-// drop gives up on an entry, so that reads get the cache's answer.
-func (o *overlay) drop(e *entry) {
-	if e.unsettled != nil {
-		o.settle(e)
-	}
-	o.endState(e)
-	o.prune(e)
 }
 
 // current returns the object that a read of key gives, or nil. It needs the lock.

@@ -1,10 +1,8 @@
 package ctrlwait
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,21 +21,35 @@ import (
 // may be set. For a bad policy, RateLimiter panics with an error that matches
 // [wait.ErrInvalid].
 func RateLimiter(p wait.Policy) workqueue.TypedRateLimiter[reconcile.Request] {
-	pauses := wait.Policy{Name: p.Name, Interval: p.Interval, MaxInterval: p.MaxInterval, Factor: p.Factor, Jitter: p.Jitter}
-	// Policy has no exported check, and a copy of its rules would drift. A wait whose
-	// time has already passed checks its policy and makes no attempt.
-	expired := pauses
-	expired.Timeout = -1
-	if err := wait.Do(context.Background(), expired, func(context.Context) error { return nil }); errors.Is(err, wait.ErrInvalid) {
-		panic(fmt.Errorf("ctrlwait.RateLimiter's p: %w", err))
-	}
-	fields := reflect.ValueOf(p)
-	for i := range fields.NumField() {
-		if !fields.Field(i).Equal(reflect.ValueOf(pauses).Field(i)) {
-			panic(invalid("RateLimiter's p:", "Policy."+fields.Type().Field(i).Name+" must not be set"))
-		}
+	if problem := problemOf(p); problem != "" {
+		panic(invalid("RateLimiter's p:", "Policy."+problem))
 	}
 	return &rateLimiter{policy: p, streaks: map[reconcile.Request]streak{}}
+}
+
+// problemOf says which field of p a rate limiter cannot use, and why.
+func problemOf(p wait.Policy) string {
+	isFactorValid := p.Factor == 0 || p.Factor >= 1
+	isJitterValid := p.Jitter >= 0 && p.Jitter <= 1
+	switch {
+	case p.Interval < 0:
+		return "Interval is negative"
+	case p.MaxInterval < 0:
+		return "MaxInterval is negative"
+	case p.MaxInterval > 0 && p.MaxInterval < p.Interval:
+		return "MaxInterval is less than Interval"
+	case !isFactorValid:
+		return "Factor must be at least 1"
+	case !isJitterValid:
+		return "Jitter must be between 0 and 1"
+	}
+	allowed := []string{"Name", "Interval", "MaxInterval", "Factor", "Jitter"}
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(p)) {
+		if !slices.Contains(allowed, field.Name) && !reflect.ValueOf(p).FieldByIndex(field.Index).IsZero() {
+			return field.Name + " must not be set"
+		}
+	}
+	return ""
 }
 
 type rateLimiter struct {

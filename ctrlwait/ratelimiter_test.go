@@ -2,6 +2,7 @@ package ctrlwait_test
 
 import (
 	"context"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,15 +17,22 @@ import (
 )
 
 func TestRateLimiterNamesABadField(t *testing.T) {
-	assertInvalid(t, "Policy.Jitter must be between 0 and 1", panicOf(func() { ctrlwait.RateLimiter(wait.Policy{Jitter: 2}) }))
-	assertInvalid(t, "RateLimiter's p: Policy.Timeout must not be set", panicOf(func() { ctrlwait.RateLimiter(wait.Policy{Timeout: 1}) }))
-}
-
-func TestMakingARateLimiterIsNoWait(t *testing.T) {
-	wait.SetDefaultObserver(func(e wait.Event) { t.Errorf("the observer got %v", e) })
-	defer wait.SetDefaultObserver(nil)
-
-	ctrlwait.RateLimiter(wait.Policy{Name: "retry"})
+	tests := []struct {
+		text   string
+		policy wait.Policy
+	}{
+		{"Interval is negative", wait.Policy{Interval: -1}},
+		{"MaxInterval is negative", wait.Policy{MaxInterval: -1}},
+		{"MaxInterval is less than Interval", wait.Policy{Interval: 2, MaxInterval: 1}},
+		{"Factor must be at least 1", wait.Policy{Factor: math.NaN()}},
+		{"Jitter must be between 0 and 1", wait.Policy{Jitter: 2}},
+		{"Timeout must not be set", wait.Policy{Timeout: 1}},
+	}
+	for _, test := range tests {
+		t.Run(test.text, func(t *testing.T) {
+			assertInvalid(t, "RateLimiter's p: Policy."+test.text, panicOf(func() { ctrlwait.RateLimiter(test.policy) }))
+		})
+	}
 }
 
 func TestRateLimiterCountsEachRequestUntilItIsForgotten(t *testing.T) {

@@ -46,7 +46,7 @@ func (rd reader) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	r := rd.begin(viewOf(gvk, obj))
 	entryKey := r.kind.scoped(key)
 	i := slices.IndexFunc(r.overlays, func(o *overlay) bool { return o.selection.selectsKey(entryKey) })
-	if i < 0 || !r.overlays[i].tracks(entryKey) {
+	if i < 0 || !r.overlays[i].beginGet(entryKey) {
 		err := rd.cache.Get(ctx, key, obj, opts...)
 		if err == nil && r.isOpaque() {
 			r.noteCached(ctx, obj)
@@ -104,6 +104,8 @@ type page struct {
 
 func (p *page) isFull() bool { return p.limit > 0 && len(p.cached)+len(p.added) >= p.limit }
 
+func (r *read) mustSettle(p *page) bool { return len(p.unsettled) > 0 && !r.gaveUp }
+
 func (rd reader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	v, err := viewOfItems(list, rd.tracker.scheme)
 	if err != nil {
@@ -124,7 +126,7 @@ func (rd reader) List(ctx context.Context, list client.ObjectList, opts ...clien
 		case isLimited && p.isShort:
 			isLimited = false
 			opts = append(slices.Clip(opts), client.Limit(0))
-		case len(p.unsettled) > 0 && !r.gaveUp:
+		case r.mustSettle(p):
 			err = r.settle(ctx, p.unsettled)
 		case !p.isStale:
 			return r.fill(list, p)
@@ -151,7 +153,7 @@ func (r *read) list(ctx context.Context, p *page, list client.ObjectList, opts [
 		r.layOver(p, o, readings[i])
 	}
 	// One call can settle all the deletes, where each page would find a few.
-	p.isShort = wasFull && (!p.isFull() || len(p.unsettled) > 0)
+	p.isShort = wasFull && (!p.isFull() || r.mustSettle(p))
 	return nil
 }
 
@@ -202,7 +204,8 @@ func (r *read) layOver(p *page, o *overlay, during *reading) {
 func (r *read) fill(list client.ObjectList, p *page) error {
 	count := len(p.cached) + len(p.added)
 	isOverLimit := p.limit > 0 && count > p.limit
-	if len(p.added) == 0 && count == meta.LenList(list) && !isOverLimit {
+	isUnchanged := len(p.added) == 0 && count == meta.LenList(list)
+	if isUnchanged && !isOverLimit {
 		return nil
 	}
 	items := make([]runtime.Object, 0, count)

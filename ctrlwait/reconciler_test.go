@@ -129,7 +129,7 @@ func TestAStatusThatStoresTheErrorSettles(t *testing.T) {
 		owner, err := r.server.get(keyA)
 		r.must(err)
 		assert.Equal(r, "<nil>", owner.Status.Message)
-		assert.LessOrEqual(r, r.server.version, 105, "two creates, and a patch for each text")
+		assert.Equal(r, "104", owner.ResourceVersion, "two creates and two patches")
 	})
 }
 

@@ -48,10 +48,11 @@ func parseSelection(u *url.URL) (s selection, err error) {
 }
 
 func (s selection) selectsKey(key client.ObjectKey) bool {
-	if s.namespace != "" && s.namespace != key.Namespace {
-		return false
+	hasNamespace := s.namespace == "" || s.namespace == key.Namespace
+	if s.keyFields == nil || s.keyFields.Empty() {
+		return hasNamespace
 	}
-	return s.keyFields == nil || s.keyFields.Empty() || s.keyFields.Matches(fields.Set{nameField: key.Name, namespaceField: key.Namespace})
+	return hasNamespace && s.keyFields.Matches(fields.Set{nameField: key.Name, namespaceField: key.Namespace})
 }
 
 func (s selection) selectsLabels(obj client.Object) bool {

@@ -29,8 +29,7 @@ type census struct {
 func (k *kindTracker) scheduleSweep() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	hasWork := len(k.overlays) > 0 || len(k.recent) > 0 || k.reportedEntries > 0
-	if hasWork && !k.isSweepDue {
+	if !k.isSweepDue {
 		k.isSweepDue = true
 		time.AfterFunc(sweepPeriod, k.sweep)
 	}
@@ -54,12 +53,16 @@ func (k *kindTracker) sweep() {
 	if hasWork {
 		k.scheduleSweep()
 	}
-	check(c.due)
+	if len(c.due) > 0 && k.isChecking.CompareAndSwap(false, true) {
+		defer k.isChecking.Store(false) // a slow server gets no more calls meanwhile
+		check(c.due)
+	}
 }
 
 func (o *overlay) sweep(c *census) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	isChecked := o.informer != nil && o.wasRead
 	for _, e := range o.entries {
 		stored := o.stored(e.key)
 		o.see(e, stored)
@@ -69,8 +72,11 @@ func (o *overlay) sweep(c *census) {
 		}
 		isCached := stored != nil || time.Since(e.opaque.cachedAt) < absenceLifetime
 		changesAnswer := e.hasObject() || e.isAbsence() && isCached
-		hasExpired := age >= entryLifetime || !changesAnswer && age >= absenceLifetime
-		if e.state != nil && (hasExpired || o.isLongOvertaken(e)) {
+		lifetime := absenceLifetime
+		if changesAnswer {
+			lifetime = entryLifetime
+		}
+		if e.state != nil && (age >= lifetime || o.isLongOvertaken(e)) {
 			o.endState(e)
 		}
 		o.prune(e)
@@ -79,7 +85,7 @@ func (o *overlay) sweep(c *census) {
 		}
 		c.entries++
 		c.oldestAge = max(c.oldestAge, age)
-		if changesAnswer && o.informer != nil && o.wasRead && e.isDueForCheck() {
+		if isChecked && changesAnswer && e.isDueForCheck() {
 			c.due = append(c.due, dueCheck{o, e.key, e.checkedAt})
 		}
 	}
@@ -93,9 +99,6 @@ func (o *overlay) sweep(c *census) {
 // check asks the server about the entries that have gone unchecked the longest.
 // If one call for each cannot keep up, it asks about all of an overlay's at once.
 func check(due []dueCheck) {
-	if len(due) == 0 {
-		return
-	}
 	slices.SortFunc(due, func(a, b dueCheck) int { return a.checkedAt.Compare(b.checkedAt) })
 	first := due[0]
 	if time.Since(first.checkedAt) >= maxCheckInterval {

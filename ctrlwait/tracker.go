@@ -12,6 +12,12 @@ import (
 )
 
 // A tracker connects a client's writes with its reads and its informers.
+//
+// Each informer has an overlay, with an entry for each key whose write its store
+// does not show yet. A write (write.go) makes an entry, a read (reader.go) lays
+// the entries over the cache's answer, and an event (informer.go) ends one. The
+// server is asked (ask.go) when a read meets a write whose reply did not say what
+// the cache will hold (settle.go), and when an entry grows old (sweep.go).
 type tracker struct {
 	scheme      *runtime.Scheme
 	live        client.Reader
@@ -33,6 +39,7 @@ type kindTracker struct {
 	metrics         kindMetrics
 	seq             atomic.Uint64
 	wasWritten      atomic.Bool
+	isChecking      atomic.Bool
 	isClusterScoped atomic.Bool // known once the kind has been written
 
 	mu              sync.Mutex // taken before an overlay's lock, never after

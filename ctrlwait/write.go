@@ -93,7 +93,7 @@ func (w *write) interpret(obj client.Object, reply replyKind, err error) (matter
 	case reply == deleteReply && err == nil, w.foundNothing:
 		w.effect = unsettledWrite{isDelete: true, removes: w.sent}
 	case err != nil:
-		return mayHaveLanded(err)
+		return !failedToDial(err) && statusOf(err)/100 != 4
 	case reply == otherReply, obj.GetResourceVersion() == "":
 		// Only the server can say what the write did.
 	case obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0:
@@ -154,12 +154,20 @@ func (c *trackingClient) DeleteAllOf(ctx context.Context, obj client.Object, opt
 	}
 	k := c.tracker.kind(gvk)
 	k.wasWritten.Store(true)
+	writes := map[client.Object]*write{}
 	for _, target := range k.listTargets(ctx, view{gvk, metadataType}, options.ListOptions) {
 		target.GetObjectKind().SetGroupVersionKind(gvk)
-		w := c.beginWrite(ctx, target, nil)
-		defer w.end(target, deleteReply, nil) // even after a 4xx, some may have been deleted
+		writes[target] = c.beginWrite(ctx, target, nil)
 	}
-	return c.Client.DeleteAllOf(ctx, obj, opts...)
+	err = c.Client.DeleteAllOf(ctx, obj, opts...)
+	for target, w := range writes {
+		if failedToDial(err) {
+			w.end(target, deleteReply, err)
+		} else {
+			w.end(target, deleteReply, nil) // even after a 4xx, some may have been deleted
+		}
+	}
+	return err
 }
 
 // listTargets returns the objects that a DeleteAllOf may delete: those that the

@@ -152,6 +152,13 @@ func TestWhatIsNotRecorded(t *testing.T) {
 		assert.ErrorIs(r, r.Create(r.Context(), pod("b")), syscall.ECONNREFUSED)
 		isUnchanged(r)
 	})
+	onRig(t, "a DeleteAllOf that could not connect", setup{}, func(r *rig) {
+		r.existing()
+		r.failNextWrite(&net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}, false)
+		assert.Error(r, r.DeleteAllOf(r.Context(), &corev1.Pod{}, client.InNamespace("ns")))
+
+		assert.Zero(r, timed(func() { assert.Len(r, r.names(), 1) }))
+	})
 	uncached := setup{isLazy: true, configure: func(o *ctrl.Options) {
 		o.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&corev1.Pod{}}}
 	}}
