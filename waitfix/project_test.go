@@ -93,6 +93,18 @@ func TestVendor(t *testing.T) {
 	f.goCommand("vet", "-mod=vendor", "./...")
 }
 
+func TestVendorFromBeforeGoLines(t *testing.T) {
+	f := stubbed(t, "-- a.go --\n"+simple)
+	f.goCommand("mod", "tidy")
+	f.goCommand("mod", "vendor")
+	f.goCommand("mod", "edit", "-go=none")
+	f.write("vendor/modules.txt", "# k8s.io/apimachinery v0.0.0 => ./_k8s\n"+original.Kubernetes+"\n")
+
+	f.migrate()
+
+	f.goCommand("vet", "-mod=vendor", "./...")
+}
+
 func TestARelativeCloneIsSpelledForEachModule(t *testing.T) {
 	f := stubbed(t, "-- a.go --\n"+simple+"-- _clone/go.mod --\nmodule "+original.Replacement+"\n-- _clone/wait.go --\npackage wait\n\ntype Backoff struct{}\n"+
 		"-- child/go.mod --\nmodule example.com/child\n\ngo 1.25\n\nreplace example.com/m => ../\n\nreplace k8s.io/apimachinery => ../_k8s\n"+

@@ -32,7 +32,9 @@ func (u *unit) command() goCommand {
 // checkVendor fails if the go command finds u's vendor folder inconsistent, as it
 // is after a run that was killed. No build of the draft would notice.
 func (u *unit) checkVendor(ctx context.Context) error {
-	if !u.ownsVendor() {
+	// The go command does not use vendor by default without a go line of 1.14 or later.
+	usesVendor := u.ownsVendor() && u.hasGoLine && !u.olderThan("go1.14")
+	if !usesVendor {
 		return nil
 	}
 	_, err := u.command().run(ctx, "list", "-m", "-mod=vendor")
