@@ -94,6 +94,11 @@ func TestWhatCrossesToADependency(t *testing.T) {
 			after:  "dep.All(kwait.Backoff(p.b))",
 		},
 		{
+			name:   "name of the import is taken",
+			before: "func f(b wait.Backoff, kwait int) { dep.All(b); await(b) }",
+			after:  "dep.All(kwait2.Backoff(b))",
+		},
+		{
 			name:   "name that wait lacks",
 			before: "func f() { wait.WaitFor(); dep.All() }",
 			after:  "kwait.WaitFor()",
@@ -141,7 +146,7 @@ func TestWhatCrossesToADependency(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) { assert.Contains(t, f.read(fmt.Sprint("p", i, "/p.go")), c.after) })
 	}
 	assert.Contains(t, report, "left: WaitFor: wait has no WaitFor")
-	assert.Contains(t, report, "so name the fields at p20/p.go:9")
+	assert.Contains(t, report, "so name the fields at p21/p.go:9")
 }
 
 // Each case is code in a dependency. It holds the module's wait back if it may tell the two kinds of error apart.

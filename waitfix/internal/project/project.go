@@ -65,7 +65,8 @@ func (p *Project) Name() string { return cmp.Or(p.units[0].path, "the workspace"
 
 // currentUnits returns the go.mod and the go.work that the go command uses in dir, in that order.
 func currentUnits(ctx context.Context, dir string) (units []*unit, err error) {
-	envs, err := runJSON[struct{ GOMOD, GOWORK, GOFLAGS string }](ctx, goCommand{dir: dir}, "env", "-json", "GOMOD", "GOWORK", "GOFLAGS")
+	type goEnv struct{ GOMOD, GOWORK, GOFLAGS string }
+	envs, err := runJSON[goEnv](ctx, goCommand{dir: dir}, "env", "-json", "GOMOD", "GOWORK", "GOFLAGS")
 	if err != nil {
 		return nil, err
 	}

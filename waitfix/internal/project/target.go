@@ -57,7 +57,8 @@ func (d *Draft) otherBuilds(ctx context.Context) (builds []*build, err error) {
 		return nil, err
 	}
 	// The common platforms come first, since some of the others need a C compiler of their own.
-	platforms := []string{gobuild.Default.GOOS + "/" + gobuild.Default.GOARCH, "linux/amd64", "darwin/arm64", "windows/amd64", "linux/arm64", "linux/386"}
+	host := gobuild.Default.GOOS + "/" + gobuild.Default.GOARCH
+	platforms := []string{host, "linux/amd64", "darwin/arm64", "windows/amd64", "linux/arm64", "linux/386"}
 	platforms = append(platforms, strings.Fields(string(known))...)
 
 	leftOut := slices.DeleteFunc(d.sortedSources(), func(s *Source) bool {

@@ -97,7 +97,7 @@ func (d *Draft) updateVendor(ctx context.Context, j *journal, u *unit, pristine 
 	return nil
 }
 
-// sameText is like sameFile, but ignores line endings.
+// sameText is like sameFile, but ignores line endings and a byte order mark.
 func sameText(a, b []byte) bool {
 	return (a == nil) == (b == nil) && bytes.Equal(savedLike(nil, a), savedLike(nil, b))
 }

@@ -203,7 +203,8 @@ func (m *move) warnImporters(moving []*site) {
 		}
 	}
 	for module, list := range changes {
-		m.report.Warn(report.Place{File: module}, "modules that import it must move too, so release this as a breaking change. It changes %s", strings.Join(list, ", "))
+		m.report.Warn(report.Place{File: module}, "modules that import it must move too, so release this as a breaking change. "+
+			"It changes %s", strings.Join(list, ", "))
 	}
 }
 
