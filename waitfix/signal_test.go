@@ -33,6 +33,8 @@ func signalWhileVendoring(f fixture, signal string) (output string) {
 	script := fmt.Sprintf(`#!/bin/sh
 if [ "$1 $2" = "mod vendor" ] && grep -q wait go.mod; then
 	kill -%s $PPID
+	while kill -0 $PPID; do sleep 0.1; done # until waitfix ends this script, or has ended itself
+	exit 1
 fi
 exec %q "$@"
 `, signal, realGo)
