@@ -39,12 +39,13 @@ func Client(c client.Client, live client.Reader) client.Client {
 		panic(invalid("Client's c", "is nil: pass the manager's client"))
 	case live == nil:
 		panic(invalid("Client's live", "is nil: pass the manager's API reader"))
-	case find(c) != nil:
+	case isTracking(c):
 		return c
 	}
 	ours := &trackingClient{Client: c, reader: c, tracker: &tracker{scheme: c.Scheme(), live: live}}
-	readsLive := reflect.ValueOf(c).Comparable() && client.Reader(c) == live
-	if !readsLive {
+	// A fake client has no cache, and its test may also write to it directly.
+	hasNoCache := reflect.ValueOf(c).Comparable() && client.Reader(c) == live
+	if !hasNoCache {
 		ours.tracker.mayBeOpaque = true
 		ours.reader = reader{c, ours.tracker}
 	}
@@ -90,22 +91,22 @@ func (c watchingClient) Watch(ctx context.Context, list client.ObjectList, opts 
 	return c.Client.(client.WithWatch).Watch(ctx, list, opts...)
 }
 
-// find returns the trackingClient that c is or wraps, or nil. Clients have no
+// isTracking reports whether c is or wraps a trackingClient. Clients have no
 // Unwrap method, but wrappers pass GroupVersionKindFor on.
-func find(c client.Client) *trackingClient {
-	var f finder
-	_, _ = c.GroupVersionKindFor(&f) // no scheme has such a kind
-	return f.found
+func isTracking(c client.Client) bool {
+	var p probe
+	_, _ = c.GroupVersionKindFor(&p) // no scheme has such a kind
+	return p.wasTracked
 }
 
-type finder struct {
+type probe struct {
 	metav1.PartialObjectMetadata
-	found *trackingClient
+	wasTracked bool
 }
 
 func (c *trackingClient) GroupVersionKindFor(obj runtime.Object) (schema.GroupVersionKind, error) {
-	if f, ok := obj.(*finder); ok {
-		f.found = c
+	if p, ok := obj.(*probe); ok {
+		p.wasTracked = true
 	}
 	return c.Client.GroupVersionKindFor(obj)
 }

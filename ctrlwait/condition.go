@@ -24,7 +24,8 @@ import (
 // A condition counts only if it is about the object's present generation, as
 // told by its observedGeneration, or else by that of the status. If there is
 // neither, it counts.
-func ForCondition[T runtime.Object](ctx context.Context, p wait.Policy, get func(context.Context) (T, error), condition string, failed ...string) (none T, _ error) {
+func ForCondition[T runtime.Object](ctx context.Context, p wait.Policy, get func(context.Context) (T, error), condition string, failed ...string) (T, error) {
+	var none T
 	wanted := parseCondition(condition)
 	switch {
 	case condition == "":

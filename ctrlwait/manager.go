@@ -25,6 +25,8 @@ import (
 // The options' NewClient, NewCache and Cache.NewInformer are kept. With a
 // Client.Cache.Reader, or a NewCache that does not pass its options on, the
 // manager cannot know what the cache holds, and its client works as [Client] does.
+// A NewClient that reads from a cache other than the Reader that it is given must
+// wrap its result in Client.
 //
 // The manager also looks after each [wait.Async] that is given to [Source].
 func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
@@ -94,15 +96,8 @@ func wrapNewClient(newClient client.NewClientFunc, t *tracker) client.NewClientF
 		if err != nil {
 			return nil, err
 		}
-		ours := find(c) // a NewClient may have called Client
-		if ours == nil {
-			ours = &trackingClient{Client: c}
-			c = ours.withWatch()
-		}
-		ours.reader = ours.Client
-		ours.tracker = t
-		ours.isDryRun = ptr.Deref(options.DryRun, false)
-		return c, nil
+		ours := &trackingClient{Client: c, reader: c, tracker: t, isDryRun: ptr.Deref(options.DryRun, false)}
+		return ours.withWatch(), nil
 	}
 }
 
@@ -112,6 +107,7 @@ type overlaidCache struct {
 	cache.Informers
 }
 
+// An informerFactory makes the cache's informers, each with an overlay.
 type informerFactory struct {
 	scheme  *runtime.Scheme
 	next    func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
@@ -119,7 +115,9 @@ type informerFactory struct {
 	sources *sourceSet
 }
 
-func (f informerFactory) newInformer(lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+func (f informerFactory) newInformer(
+	lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+) toolscache.SharedIndexInformer {
 	if f.next == nil {
 		f.next = toolscache.NewSharedIndexInformer
 	}

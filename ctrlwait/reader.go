@@ -117,19 +117,19 @@ func (rd reader) List(ctx context.Context, list client.ObjectList, opts ...clien
 	if r.isOpaque() {
 		try = r.listOpaque
 	}
-	isLimited := q.limit > 0
+	isLimitLifted := false
 	for {
 		p := &page{query: q, replaced: map[client.ObjectKey]bool{}}
 		err := try(ctx, p, list, opts)
 		switch {
 		case err != nil: // see below
-		case isLimited && p.isShort:
-			isLimited = false
+		case p.isShort && !isLimitLifted:
+			isLimitLifted = true
 			opts = append(slices.Clip(opts), client.Limit(0))
 		case r.mustSettle(p):
 			err = r.settle(ctx, p.unsettled)
 		case !p.isStale:
-			return r.fill(list, p)
+			return r.fill(list, p, isLimitLifted)
 		}
 		if err != nil {
 			_ = meta.SetList(list, nil) // so that a caller that drops the error cannot use it
@@ -201,9 +201,11 @@ func (r *read) layOver(p *page, o *overlay, during *reading) {
 }
 
 // fill makes list hold the page.
-func (r *read) fill(list client.ObjectList, p *page) error {
+func (r *read) fill(list client.ObjectList, p *page, isLimitLifted bool) error {
 	count := len(p.cached) + len(p.added)
-	isOverLimit := p.limit > 0 && count > p.limit
+	// A server may ignore a Limit, and then gives no token to get the rest with.
+	mayTrim := isLimitLifted || len(p.added) > 0
+	isOverLimit := mayTrim && p.limit > 0 && count > p.limit
 	isUnchanged := len(p.added) == 0 && count == meta.LenList(list)
 	if isUnchanged && !isOverLimit {
 		return nil

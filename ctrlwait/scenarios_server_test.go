@@ -187,9 +187,13 @@ func (tr *trial) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 }
 
 func (tr *trial) list(ctx context.Context, w *Widget) (children []client.Object, err error) {
-	list := map[string]client.ObjectList{
-		"": &corev1.ConfigMapList{}, "metadata": &metav1.PartialObjectMetadataList{}, "unstructured": &unstructured.UnstructuredList{},
-	}[tr.readAs]
+	var list client.ObjectList = &corev1.ConfigMapList{}
+	switch tr.readAs {
+	case "metadata":
+		list = &metav1.PartialObjectMetadataList{}
+	case "unstructured":
+		list = &unstructured.UnstructuredList{}
+	}
 	list.GetObjectKind().SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMapList"))
 	if err := tr.client.List(ctx, list, client.InNamespace(w.Namespace), client.MatchingLabels{ownerLabel: string(w.UID)}); err != nil {
 		return nil, err

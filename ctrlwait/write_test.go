@@ -171,6 +171,13 @@ func TestWhatIsNotRecorded(t *testing.T) {
 
 		assert.Equal(r, 3, r.askCount())
 	})
+	onBoth(t, "and its lists are left as the server gives them", uncached, func(r *rig) {
+		r.createMany(r, 3)
+		var list corev1.PodList
+		r.must(r.List(r.Context(), &list, client.Limit(2)))
+
+		assert.Len(r, list.Items, 3, "this server ignores a Limit")
+	})
 }
 
 func TestAnEventCanPrecedeTheReply(t *testing.T) {

@@ -30,7 +30,8 @@ import (
 )
 
 func TestTheProgramRunsFromAKubeconfig(t *testing.T) {
-	w, metrics := newWorld(t), freeAddress(t)
+	w := newWorld(t)
+	metrics := freeAddress(t)
 	cmd := w.run("-metrics", metrics, "-startup", "1s")
 
 	w.untilStatus(w.create("demo", 5), 5, "Available")
@@ -44,7 +45,8 @@ func TestANewLeaderKeepsTheDeadline(t *testing.T) {
 	const timeout, lease = 25 * time.Second, 15 * time.Second
 	w := newWorld(t)
 	args := []string{"-metrics", "0", "-startup", "1h", "-timeout", timeout.String(), "-leader-election-namespace", w.namespace}
-	leader, fleet := w.run(args...), w.create("web", 1)
+	leader := w.run(args...)
+	fleet := w.create("web", 1)
 	w.untilStatus(fleet, 1, "Waiting")
 	since := fleet.Status.WaitingSince
 	w.run(args...)

@@ -241,5 +241,8 @@ func (w *world) untilStatus(fleet *Fleet, children int, reason string) *metav1.C
 // untilLists waits for n more list calls.
 func (w *world) untilLists(n int) {
 	w.with(func() { n += len(w.lists) })
-	w.until("list calls", func() (enough bool) { w.with(func() { enough = len(w.lists) >= n }); return enough })
+	w.until("list calls", func() (enough bool) {
+		w.with(func() { enough = len(w.lists) >= n })
+		return enough
+	})
 }
