@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wait/wait/compare/internal/sim"
 	"github.com/wait/wait/httpwait"
 )
 
@@ -98,29 +99,30 @@ type httpTab struct {
 
 // serveHTTP has some workers make the requests, of which a fifth are POSTs. The
 // day's errors are 502s that come after the request has taken effect.
-func (d day) serveHTTP(seed, workers int, over func(http.RoundTripper) http.RoundTripper) (result httpTab) {
+func serveHTTP(d sim.Day, seed, workers int, over func(http.RoundTripper) http.RoundTripper) (result httpTab) {
 	inBubble(func(ctx context.Context) {
-		d.calls, d.errors = requests, 0.02
-		c := d.open(seed)
+		d.Calls = requests
+		d.Errors = 0.02
+		c := d.Open(seed)
 		var effects, lastStatus [requests]int // each is used by one worker
 		client := http.Client{Transport: over(roundTripper(func(req *http.Request) (*http.Response, error) {
 			id, _ := strconv.Atoi(req.URL.Path[1:])
-			took, v, err := c.admit(id)
+			took, v, err := c.Admit(id)
 			resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: req}
 			switch {
-			case v.refused:
+			case v.Refused:
 				resp.StatusCode = http.StatusTooManyRequests
 			case err != nil:
 				resp.StatusCode = http.StatusBadGateway
 			}
-			if !v.refused {
+			if !v.Refused {
 				effects[id]++
-			} else if v.reset == 0 { // the path is locked
+			} else if v.Reset == 0 { // the path is locked
 				resp.Header.Set("Retry-After", "12")
 			}
-			if d.told {
-				resp.Header.Set("X-RateLimit-Remaining", strconv.Itoa(v.remaining))
-				resp.Header.Set("X-RateLimit-Reset", fmt.Sprint(wholeSeconds(v.reset).Seconds()))
+			if d.ReportsQuota {
+				resp.Header.Set("X-RateLimit-Remaining", strconv.Itoa(v.Remaining))
+				resp.Header.Set("X-RateLimit-Reset", fmt.Sprint(sim.WholeSeconds(v.Reset).Seconds()))
 			}
 			lastStatus[id] = resp.StatusCode
 			time.Sleep(took)
@@ -147,7 +149,7 @@ func (d day) serveHTTP(seed, workers int, over func(http.RoundTripper) http.Roun
 			})
 		}
 		all.Wait()
-		result = httpTab{served: c.served, refused: c.refused, took: time.Since(c.start)}
+		result = httpTab{served: c.Served, refused: c.Refused, took: time.Since(c.Start)}
 		for id := range requests {
 			if lastStatus[id] == http.StatusTooManyRequests {
 				result.gaveUp++
@@ -164,30 +166,30 @@ func (d day) serveHTTP(seed, workers int, over func(http.RoundTripper) http.Roun
 // takes no seed, so the figures vary a little.
 func TestBadDayOverHTTP(t *testing.T) {
 	byBucket := func(calls int) time.Duration { return time.Duration(calls-10) * sec / 10 }
-	byWindow := func(calls int) time.Duration { return time.Duration((calls-1)/600) * minute }
-	lockedPath := refusing(func(c call) bool { return c.id%200 == 1 && c.at < 2*minute })
+	byWindow := func(calls int) time.Duration { return time.Duration((calls-1)/600) * time.Minute }
+	lockedPath := sim.Refusing(func(c sim.Call) bool { return c.ID%200 == 1 && c.At < 2*time.Minute })
 	var table strings.Builder
 	for i, s := range []struct {
-		name string
-		day
+		name  string
+		day   sim.Day
 		needs func(calls int) time.Duration
 	}{
-		{"bucket of 10/s", onBucket(10, 10), byBucket},
-		{"600 a minute", on(fixedWindow(600, minute)), byWindow},
-		{"600 a minute, with headers", on(fixedWindow(600, minute)).withFigures(), byWindow},
-		{"bucket, one locked path", on(lockedPath, bucket(10, 10)), byBucket},
+		{"bucket of 10/s", sim.OnBucket(10, 10), byBucket},
+		{"600 a minute", sim.On(sim.FixedWindow(600, time.Minute)), byWindow},
+		{"600 a minute, with headers", sim.Day{Limits: []sim.Limit{sim.FixedWindow(600, time.Minute)}, ReportsQuota: true}, byWindow},
+		{"bucket, one locked path", sim.On(lockedPath, sim.Bucket(10, 10)), byBucket},
 	} {
 		for _, workers := range []int{10, 100} {
 			fmt.Fprintf(&table, "\n| %s; %d workers |", s.name, workers)
 			var tabs []httpTab
 			for _, tr := range transports {
-				r := s.serveHTTP(0, workers, tr.over)
+				r := serveHTTP(s.day, 0, workers, tr.over)
 				tabs = append(tabs, r)
 				fmt.Fprintf(&table, " %d, %d, %d, %.0fs |", r.refused, r.gaveUp, r.duplicated, r.took.Seconds())
 			}
 			var overQuota []float64
 			for seed := range 3 {
-				ours, about := s.serveHTTP(seed, workers, transports[0].over), fmt.Sprint(s.name, workers, seed)
+				ours, about := serveHTTP(s.day, seed, workers, transports[0].over), fmt.Sprint(s.name, workers, seed)
 				assert.Zero(t, ours.gaveUp, about)
 				assert.Zero(t, ours.duplicated, about)
 				overQuota = append(overQuota, ratio(ours.took, s.needs(ours.served)))

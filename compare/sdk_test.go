@@ -19,12 +19,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wait/wait"
+	"github.com/wait/wait/compare/internal/sim"
 	"github.com/wait/wait/httpwait"
 )
 
 // An sdk is a real client, and a mock of what its API sends.
 type sdk struct {
-	limit         limit
+	limit         sim.Limit
 	prefix        string // of the quota's headers, whose reset is a Unix time
 	refusal       int
 	refusalBody   string
@@ -44,7 +45,7 @@ func is[E error](match func(E) bool) func(error) bool {
 
 var sdks = map[string]sdk{
 	"godo": {
-		limit: slidingWindow(10, 20*sec), prefix: "ratelimit-", needs: 40 * sec,
+		limit: sim.SlidingWindow(10, 20*sec), prefix: "ratelimit-", needs: 40 * sec,
 		refusal: 429, refusalBody: `{"id":"too_many_requests","message":"API Rate limit exceeded."}`,
 		notFoundBody: `{"id":"not_found","message":"gone"}`, createdBody: `{"droplet":{"id":1}}`,
 		connect: func(t *testing.T, client *http.Client, url string) func(context.Context) error {
@@ -61,7 +62,7 @@ var sdks = map[string]sdk{
 		}),
 	},
 	"hcloud-go": {
-		limit: bucket(1, 10), prefix: "RateLimit-", needs: 15 * sec,
+		limit: sim.Bucket(1, 10), prefix: "RateLimit-", needs: 15 * sec,
 		refusal: 429, refusalBody: `{"error":{"code":"rate_limit_exceeded","message":"limit reached"}}`,
 		notFoundBody: `{"error":{"code":"not_found","message":"gone"}}`, createdBody: `{"ssh_key":{"id":1}}`,
 		connect: func(_ *testing.T, client *http.Client, url string) func(context.Context) error {
@@ -75,7 +76,7 @@ var sdks = map[string]sdk{
 		lost:    func(err error) bool { return hcloud.IsError(err, hcloud.ErrorCodeNotFound) },
 	},
 	"go-github": {
-		limit: fixedWindow(10, 20*sec), prefix: "x-ratelimit-", needs: 40 * sec,
+		limit: sim.FixedWindow(10, 20*sec), prefix: "x-ratelimit-", needs: 40 * sec,
 		refusal: 403, refusalBody: `{"message":"API rate limit exceeded"}`,
 		notFoundBody: `{"message":"Not Found"}`, createdBody: `{"id":1}`,
 		connect: func(t *testing.T, client *http.Client, url string) func(context.Context) error {
@@ -94,19 +95,19 @@ var sdks = map[string]sdk{
 }
 
 // mock serves s's API. Its clock is an hour ahead.
-func (s sdk) mock(t *testing.T, decide func(call) verdict, status int, body string) http.HandlerFunc {
+func (s sdk) mock(t *testing.T, decide func(sim.Call) sim.Verdict, status int, body string) http.HandlerFunc {
 	start := time.Now()
 	return func(w http.ResponseWriter, r *http.Request) {
 		sent, _ := io.ReadAll(r.Body)
 		assert.Contains(t, string(sent), `"it"`)
-		v, now := decide(call{at: time.Since(start)}), time.Now().Add(time.Hour)
+		v, now := decide(sim.Call{At: time.Since(start)}), time.Now().Add(time.Hour)
 		w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set(s.prefix+"Limit", "10")
-		w.Header().Set(s.prefix+"Remaining", strconv.Itoa(v.remaining))
-		w.Header().Set(s.prefix+"Reset", fmt.Sprint(now.Add(v.reset).Unix()))
+		w.Header().Set(s.prefix+"Remaining", strconv.Itoa(v.Remaining))
+		w.Header().Set(s.prefix+"Reset", fmt.Sprint(now.Add(v.Reset).Unix()))
 		status, body := status, body
-		if v.refused {
+		if v.Refused {
 			status, body = s.refusal, s.refusalBody
 		}
 		w.WriteHeader(status)
@@ -138,18 +139,18 @@ func TestAnSDKWaitsForItsQuota(t *testing.T) {
 func TestAnSDKStillBuildsItsOwnErrors(t *testing.T) {
 	for name, s := range sdks {
 		t.Run(name, func(t *testing.T) {
-			create := func(v verdict) (calls int, _ error) {
-				server := httptest.NewServer(s.mock(t, func(call) verdict { calls++; return v }, http.StatusNotFound, s.notFoundBody))
+			create := func(v sim.Verdict) (calls int, _ error) {
+				server := httptest.NewServer(s.mock(t, func(sim.Call) sim.Verdict { calls++; return v }, http.StatusNotFound, s.notFoundBody))
 				transport := &httpwait.Transport{Base: server.Client().Transport, Policy: wait.Policy{Interval: ms, Attempts: 2}}
 				err := s.connect(t, &http.Client{Transport: transport}, server.URL)(t.Context())
 				server.Close()
 				return calls, err
 			}
-			calls, err := create(verdict{refused: true})
+			calls, err := create(sim.Verdict{Refused: true})
 			assert.True(t, s.refused(err), "%#v", err)
 			assert.Equal(t, 2, calls)
 
-			calls, err = create(verdict{remaining: 5, reset: minute})
+			calls, err = create(sim.Verdict{Remaining: 5, Reset: time.Minute})
 			assert.True(t, s.lost(err), "%#v", err)
 			assert.Equal(t, 1, calls)
 		})
