@@ -42,7 +42,7 @@ type job[V any] struct {
 	call     func() // sets value and err; nil once it has ended
 	value    V
 	err      error
-	crash    *crash
+	panicErr *panicError
 }
 
 // Ensure returns the result of f for this owner and revision, and never blocks.
@@ -68,12 +68,12 @@ func (a *Async[V]) Ensure(ctx context.Context, o Owner, revision string, f func(
 	if ended == nil {
 		return v, false, err
 	}
-	if ended.crash != nil {
+	if ended.panicErr != nil {
 		var r run
 		r.begin(ctx)
-		r.resume(ended.crash)
+		r.repanic(ended.panicErr)
 	}
-	return ended.value, true, ordinary(ended.err)
+	return ended.value, true, notNote(ended.err)
 }
 
 // ensure returns the job that answers a call of Ensure, if it has ended.
@@ -90,7 +90,7 @@ func (a *Async[V]) ensure(ctx context.Context, o Owner, revision string, f func(
 	}
 	switch j := s.wanted; {
 	case j == nil: // nothing to cancel
-	case j.crash != nil:
+	case j.panicErr != nil:
 		a.drop(o.Key)
 		return j, nil
 	case j.owner != o || j.revision != revision:
@@ -100,7 +100,10 @@ func (a *Async[V]) ensure(ctx context.Context, o Owner, revision string, f func(
 	default:
 		return nil, nil
 	}
-	// f keeps the reconcile's values, so ctrlwait needs this one to tell the two apart.
+	// f keeps the values of the reconcile that started it, but is no part of that
+	// reconcile. Package ctrlwait tells the two apart by this value. The key has to be
+	// an exported type, since ctrlwait is another module, and released versions of it
+	// look for this one.
 	ctx = context.WithValue(ctx, Owner{}, o)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	j := &job[V]{owner: o, revision: revision, cancel: cancel}
@@ -117,11 +120,11 @@ func (a *Async[V]) start(s *slot[V]) {
 	j := s.wanted
 	s.running = j
 	a.goroutines.Add(1)
-	go guard(j.call, func(c *crash) {
+	go catch(j.call, func(p *panicError) {
 		defer a.goroutines.Done()
-		wanted := a.finish(s, c)
+		wanted := a.finish(s, p)
 		if !wanted {
-			c.unclaimed()
+			p.crash()
 		} else if a.Notify != nil {
 			a.Notify(j.owner)
 		}
@@ -130,12 +133,15 @@ func (a *Async[V]) start(s *slot[V]) {
 
 // finish records the end of the running job of s, and reports whether its
 // result is still wanted.
-func (a *Async[V]) finish(s *slot[V], c *crash) (wanted bool) {
+func (a *Async[V]) finish(s *slot[V], p *panicError) (wanted bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	j := s.running
 	j.cancel()
-	s.running, j.call, j.crash, j.cancel = nil, nil, c, func() {} // let go of f and the context's values
+	s.running = nil
+	j.panicErr = p
+	j.call = nil         // lets go of f
+	j.cancel = func() {} // lets go of the context's values
 	if s.wanted == nil {
 		a.drop(j.owner.Key)
 	} else if s.wanted != j {
@@ -144,48 +150,49 @@ func (a *Async[V]) finish(s *slot[V], c *crash) (wanted bool) {
 	return s.wanted == j
 }
 
-// drop cancels the job that is wanted under key, and returns its crash if it
+// drop cancels the job that is wanted under key, and returns its panic if it
 // has ended with one. The slot stays while a function is running in it. The
 // caller holds a.mu.
-func (a *Async[V]) drop(key string) (c *crash) {
+func (a *Async[V]) drop(key string) (p *panicError) {
 	s := a.slots.items[key]
 	if s.wanted != nil {
 		s.wanted.cancel()
-		c, s.wanted = s.wanted.crash, nil
+		p = s.wanted.panicErr
+		s.wanted = nil
 	}
 	if s.running == nil {
 		a.slots.delete(key)
 	}
-	return c
+	return p
 }
 
 // Forget cancels o's function, without waiting for it, and drops its result.
 // With an empty UID it does so whatever the key's UID, for when the object is
 // gone. An owner holds memory until it is forgotten.
 func (a *Async[V]) Forget(o Owner) {
-	var c *crash
+	var p *panicError
 	a.mu.Lock()
-	if s := a.slots.items[o.Key]; s != nil && s.wanted != nil && (o.UID == "" || o == s.wanted.owner) {
-		c = a.drop(o.Key)
+	if s := a.slots.items[o.Key]; s != nil && s.wanted != nil && o.selects(s.wanted.owner) {
+		p = a.drop(o.Key)
 	}
 	a.mu.Unlock()
-	c.unclaimed()
+	p.crash()
 }
 
 // Stop cancels every function and drops every result. It returns when the
 // functions, and any calls of Notify, have returned, so neither may call it.
 func (a *Async[V]) Stop() {
-	var unread *crash
+	var unread *panicError
 	a.mu.Lock()
 	a.stopped = true
 	for key := range a.slots.items {
-		c := a.drop(key)
-		if c.panicked() {
-			unread = c
+		p := a.drop(key)
+		if p.isPanic() {
+			unread = p
 		}
 	}
 	a.mu.Unlock()
-	unread.unclaimed()
+	unread.crash()
 	a.goroutines.Wait()
 }
 

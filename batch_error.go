@@ -4,7 +4,7 @@ import "errors"
 
 // isTimeout reports whether err says that a call ran out of time.
 func isTimeout(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
+	return walkErrors(err, func(err error) (found, descend bool) {
 		t, ok := err.(interface{ Timeout() bool })
 		return ok && t.Timeout(), true
 	})
@@ -21,7 +21,7 @@ func hideAbsence(err error) error {
 	if !saysAbsent(err) {
 		return err
 	}
-	return markOf(err).on(&fetchError{consume(err)})
+	return markOf(err).on(&fetchError{unmark(err)})
 }
 
 // A fetchError has no Unwrap method, so that Is and As can filter what shows.

@@ -8,66 +8,94 @@ import (
 	"time"
 )
 
-// A setback is what a Batch remembers of a key from a failed fetch until one
-// succeeds. The zero value is that of a key in good standing.
-type setback struct {
-	at time.Duration // of the failure, from epoch
+// A keyFailure is what a Batch remembers of a key from a failed fetch until one
+// succeeds. The zero value is that of a key with no failure.
+type keyFailure struct {
+	at time.Duration // of the last failure, from epoch
 
-	// place makes the key go first in the next round; lower is earlier, and 0 is
-	// no place. Waiters come back in the order in which they were answered, so an
-	// API that serves only a few fetches would otherwise starve the same ones.
-	place int
+	// order makes the key go first in the next round: lower is earlier, and 0 is
+	// last. Waiters come back in the order in which they were answered, so an API
+	// that serves only a few fetches would otherwise starve the same ones.
+	order int
 
-	maxKeys  int  // for its next fetch, if it is suspected of failing a list; or 0
 	refusals int  // of its fetches, in a row
-	failed   bool // its last fetch that was not refused failed
-	absent   bool // that fetch had no other key, and said that this one is absent
+	alone    bool // it gets a fetch of its own
+
+	// These describe its last fetch that was not refused.
+	failed   bool
+	timedOut bool
+	absent   bool // the error was traced to this key, and said that it is absent
 }
 
-// setbacks holds a Batch's setbacks by key.
-type setbacks[K comparable] struct {
-	shrinkMap[K, setback]
-	places int // handed out so far
+// A fetchOutcome describes a fetch that failed.
+type fetchOutcome struct {
+	refused   bool
+	timedOut  bool
+	alone     bool // it had one key
+	absent    bool // as in keyFailure
+	hadChance bool // no other fetch was in its way
 }
 
-// mostIdleSetbacks bounds the memory of an idle Batch. It cannot tell which of
-// its callers are only pausing, and which will never be back.
-const mostIdleSetbacks = 5000
-
-// newPlace returns a place behind all others.
-func (s *setbacks[K]) newPlace() int {
-	s.places++
-	return s.places
+// keyFailures holds a Batch's failures by key.
+type keyFailures[K comparable] struct {
+	shrinkMap[K, keyFailure]
+	lastOrder int
 }
 
-// byPlace orders two keys for a round.
-func (s *setbacks[K]) byPlace(a, b K) int { return compareIfSet(s.items[a].place, s.items[b].place) }
+// maxIdleFailures bounds the memory of an idle Batch, which cannot tell which
+// callers are only pausing and which will never be back.
+const maxIdleFailures = 5000
+
+// record notes that a fetch of key has failed.
+func (s *keyFailures[K]) record(key K, fetch fetchOutcome) {
+	f := s.items[key]
+	f.at = time.Since(epoch)
+	switch {
+	case fetch.hadChance:
+		// Otherwise a fetch that always fails could use up the only call that the API allows.
+		f.order = 0
+	case f.order == 0:
+		s.lastOrder++
+		f.order = s.lastOrder
+	}
+	if fetch.refused {
+		f.refusals++
+	} else {
+		// One key may make a list hang. Bisecting would cost a timeout for each step.
+		timedOutAgain := f.timedOut && fetch.timedOut
+		f.alone = fetch.alone || timedOutAgain
+		f.refusals = 0
+		f.failed = true
+		f.timedOut = fetch.timedOut
+		f.absent = fetch.absent
+	}
+	s.set(key, f)
+}
+
+// compareOrder orders two keys for a round.
+func (s *keyFailures[K]) compareOrder(a, b K) int {
+	return cmp.Compare(cmp.Or(s.items[a].order, math.MaxInt), cmp.Or(s.items[b].order, math.MaxInt))
+}
 
 // expire forgets the keys that have not been fetched for the given time.
-func (s *setbacks[K]) expire(age time.Duration) {
+func (s *keyFailures[K]) expire(age time.Duration) {
 	now := time.Since(epoch)
-	for key, back := range s.items {
-		if now-back.at > age {
+	for key, f := range s.items {
+		if now-f.at > age {
 			s.delete(key)
 		}
 	}
 }
 
-// trim forgets all but mostIdleSetbacks keys. It keeps those that are closest to
-// an answer, so that they get one, and make room for the others.
-func (s *setbacks[K]) trim() {
-	if len(s.items) <= mostIdleSetbacks {
+// trim forgets all but the maxIdleFailures keys that failed last.
+func (s *keyFailures[K]) trim() {
+	if len(s.items) <= maxIdleFailures {
 		return
 	}
-	keys := slices.SortedFunc(maps.Keys(s.items), func(a, b K) int {
-		return cmp.Or(compareIfSet(s.items[a].maxKeys, s.items[b].maxKeys), s.byPlace(a, b))
-	})
-	var kept shrinkMap[K, setback]
-	for _, key := range keys[:mostIdleSetbacks] {
+	newestFirst := func(a, b K) int { return cmp.Compare(s.items[b].at, s.items[a].at) }
+	var kept shrinkMap[K, keyFailure]
+	for _, key := range slices.SortedFunc(maps.Keys(s.items), newestFirst)[:maxIdleFailures] {
 		kept.set(key, s.items[key])
 	}
 	s.shrinkMap = kept
 }
-
-// compareIfSet is [cmp.Compare], with 0 after every other number.
-func compareIfSet(a, b int) int { return cmp.Compare(cmp.Or(a, math.MaxInt), cmp.Or(b, math.MaxInt)) }

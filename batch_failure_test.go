@@ -3,7 +3,6 @@ package wait_test
 import (
 	"context"
 	"fmt"
-	"math/bits"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -67,7 +66,7 @@ func TestAnAPIThatFailsAListForAnUnknownID(t *testing.T) {
 			return nil
 		})}
 	}
-	for n, fetches := range map[int][]int{1: {1, 1}, 10: {15, 10, 3}, 1000: {27, 44, 74, 144, 263, 448, 736, 917, 464}} {
+	for n, fetches := range map[int][]int{1: {1, 1}, 10: {19, 10}, 1000: {1999, 1000}} {
 		for _, err := range []error{wait.ErrAbsent, wait.Permanent(&wait.NotFoundError{})} {
 			scenario(t, fmt.Sprint(n, " deletions"), func(t *testing.T, tl *timeline) {
 				assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, forever, err), n, states{Gone: true})))
@@ -129,9 +128,8 @@ type idError struct {
 func (e idError) Error() string        { return "id " + strconv.Itoa(e.id) }
 func (e idError) Is(target error) bool { return e.absent && target == wait.ErrAbsent }
 
-// Each of n keys is answered within ⌊log₂ n⌋ + 3 rounds, and no round makes as
-// many as 2n fetches. After a round in which none succeeded, the next makes at
-// most twice as many until one does.
+// Each of n keys is answered within two rounds. The first makes under 2n fetches,
+// and the second no more than plain polling.
 func TestEveryKeyGetsItsOwnAnswer(t *testing.T) {
 	for seed := range uint64(150) {
 		rng := rand.New(rand.NewPCG(seed, 0))
@@ -144,26 +142,20 @@ func TestEveryKeyGetsItsOwnAnswer(t *testing.T) {
 		}
 		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: rng.IntN(2) * rng.IntN(40), Concurrency: rng.IntN(9), SplitOn: always}
 		virtual(t, func(t *testing.T, tl *timeline) {
-			var served sync.Map // the moments of rounds in which a fetch succeeded
 			b.Fetch = tl.listing(func(_ context.Context, _ int, ids []int) error {
 				assert.True(t, b.MaxKeys == 0 || len(ids) <= b.MaxKeys, "seed %d", seed)
 				if i := slices.IndexFunc(ids, func(id int) bool { return want[id] != nil }); i >= 0 {
 					return want[ids[i]]
 				}
-				served.Store(tl.now(), true)
 				return nil
 			})
 
 			require.Equal(t, want, awaitKeys(t, b, n), "seed %d", seed)
 
 			rounds := tl.perRound()
-			require.LessOrEqual(t, len(rounds), bits.Len(uint(n))+2, "seed %d", seed)
-			for i, fetches := range rounds {
-				require.Less(t, fetches, 2*n, "seed %d", seed)
-				if _, ok := served.Load(time.Duration(i+1) * sec); !ok && i > 0 {
-					require.LessOrEqual(t, fetches, min(2*rounds[i-1], n), "seed %d", seed)
-				}
-			}
+			require.LessOrEqual(t, len(rounds), 2, "seed %d", seed)
+			require.Less(t, rounds[0], 2*n, "seed %d", seed)
+			require.LessOrEqual(t, sum(rounds[1:]), n, "seed %d", seed)
 		})
 	}
 }
@@ -231,6 +223,82 @@ func TestMoreDeletionsThanAnIdleBatchRemembers(t *testing.T) {
 		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
 		assert.Empty(t, failedKeys(awaitStates(t, b, 5200, states{Gone: true})))
 		// It depends on which keys are forgotten, and on who asks first at one moment.
-		assert.Contains(t, seconds(5, 6), tl.now())
+		assert.Contains(t, seconds(3, 4), tl.now())
+	})
+}
+
+func TestKeysThatAreGoneDoNotDisplaceLiveOnes(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always}
+		b.Fetch = tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })
+		for wave := range 7 {
+			start := tl.now()
+			errs := forKeys(b, 1000, func(key int) error {
+				p := wait.Policy{Interval: ms, Timeout: time.Minute}
+				_, err := wait.ForState(t.Context(), p, states{Gone: true}, func(ctx context.Context) (int, string, error) {
+					v, err := b.Get(ctx, 1000*wave+key)
+					return v, "", err
+				})
+				return err
+			})
+			assert.Empty(t, failedKeys(errs), "wave %d", wave)
+			assert.Equal(t, 2*sec, tl.now()-start, "wave %d", wave)
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
+func TestAnUnmarkedErrorEndsOnlyTheWaitWhoseKeyFails(t *testing.T) {
+	scenario(t, "without SplitOn", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(rejecting(errBoom, 37))}
+		errs := awaitKeys(t, b, 128)
+		assert.Equal(t, []int{37}, failedKeys(errs))
+		assertBare(t, errBoom, errs[37])
+		assert.Equal(t, []int{1, 1 + 2*7}, tl.perRound())
+	})
+	scenario(t, "a lone key survives its first failure", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec}
+		b.Fetch = tl.listing(func(_ context.Context, call int, _ []int) error { return nth([]error{errBoom, nil}, call) })
+		assert.Empty(t, failedKeys(awaitKeys(t, b, 1)))
+		tl.expect(t, seconds(1, 2), 2*sec)
+	})
+	scenario(t, "and so does a new key beside one that has failed before", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec}
+		b.Fetch = tl.listing(func(context.Context, int, []int) error {
+			if tl.now() <= 3*sec {
+				return errBoom
+			}
+			return nil
+		})
+		getKeys(t, b, 2)
+		assert.Equal(t, []int{0, 1}, failedKeys(awaitKeys(t, b, 4)))
+	})
+	scenario(t, "a Transient error is not split", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec}
+		b.Fetch = tl.listing(func(_ context.Context, call int, _ []int) error {
+			return nth([]error{wait.Transient(errBoom), wait.Transient(errBoom), wait.Transient(errBoom), nil}, call)
+		})
+		assert.Empty(t, failedKeys(awaitKeys(t, b, 100)))
+		tl.expect(t, seconds(1, 2, 3, 4), 4*sec)
+	})
+}
+
+func TestAKeyThatHangsAListIsSingledOut(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, FetchTimeout: 10 * sec}
+		b.Fetch = tl.listing(func(ctx context.Context, _ int, keys []int) error {
+			if slices.Contains(keys, 0) {
+				return hang(ctx)
+			}
+			return nil
+		})
+		errs := forKeys(b, 20, func(key int) error {
+			err := awaitKey(t, b, key, wait.Policy{Interval: sec, Timeout: time.Minute})
+			if err == nil {
+				assert.LessOrEqual(t, tl.now(), 25*sec, "after two timeouts")
+			}
+			return err
+		})
+		assert.Equal(t, []int{0}, failedKeys(errs))
 	})
 }

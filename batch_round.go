@@ -1,296 +1,199 @@
 package wait
 
 import (
-	"cmp"
 	"context"
-	"math/bits"
 	"slices"
 	"time"
 )
 
-// A round is a set of requests of a Batch that are fetched together. It has no
-// goroutine but those of its fetches: each, as it starts and ends, dispatches
-// the next. The Batch's mutex guards it.
+// A round is the requests of a Batch that start to be fetched together. The
+// Batch's mutex guards it, and every method in this file but serve and advance
+// is called with that mutex held.
 type round[K comparable, V any] struct {
-	batch    *Batch[K, V]
-	group    *callerGroup
+	group    callerGroup
 	requests []*request[K, V] // in the order of their first callers
 	byKey    map[K]*request[K, V]
-	finished chan struct{}
 
-	planned   []*fetch[K, V] // to be made, from the start
-	halves    []*fetch[K, V] // to be made once planned is empty, from the end
-	suspects  []*fetch[K, V] // failed, and kept until it is known whether any succeeds
-	splits    int            // how many more are allowed until one does
-	succeeded bool
-	made      int  // fetches dispatched
-	running   int  // those that have not ended
-	queueing  bool // one of them has yet to get its turn
+	unfinished int  // fetches, pending or running
+	succeeded  bool // one of its fetches has, so the endpoint works
+
+	// unconfirmed has the fetches of one key that said that the key is absent. They
+	// are answered when another fetch succeeds, or when the round is over.
+	unconfirmed []*fetch[K, V]
 }
 
-// A fetch is one call of Batch.Fetch.
-type fetch[K comparable, V any] struct {
-	requests []*request[K, V]
-	first    bool // of its round
-	narrowed bool // it has fewer keys than it might, to single out a bad one
-	refusals int  // in a row, of the fetches of its first key
-
-	values  map[K]V
-	err     error
-	suspect bool // one of the keys may have caused err
+// openRound makes the round that callers join, and sees that serve is running.
+func (b *Batch[K, V]) openRound() {
+	r := &round[K, V]{byKey: map[K]*request[K, V]{}}
+	r.group.cancel = func() {
+		if b.open == r {
+			b.open = nil
+			notify(b.wake)
+		}
+	}
+	b.open = r
+	if b.wake == nil {
+		b.wake = make(chan struct{}, 1)
+		go b.serve(b.wake)
+	}
 }
 
-func newRound[K comparable, V any](b *Batch[K, V]) *round[K, V] {
-	return &round[K, V]{batch: b, group: newCallerGroup(context.Background()), byKey: map[K]*request[K, V]{}, finished: make(chan struct{})}
+// serve starts each round when it is due, and returns when the batch is idle.
+func (b *Batch[K, V]) serve(wake <-chan struct{}) {
+	s := sleeper{ctx: context.Background()}
+	defer s.timer.stop()
+	for {
+		d, more := b.advance()
+		if !more {
+			return
+		}
+		s.sleep(d, wake)
+	}
 }
 
-// start plans the fetches of r, and dispatches the first. A key shares its fetch
-// only with keys that earlier rounds have narrowed down as far.
-func (r *round[K, V]) start() {
-	past := &r.batch.setbacks
+// advance ends the latest round and starts the next, if either is due. It
+// returns how long serve may sleep, or false if the batch is idle.
+func (b *Batch[K, V]) advance() (d time.Duration, more bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.latest != nil {
+		patience := max(b.Interval, scale(b.usualTime, 2), time.Second)
+		left := timeLeft(b.started, patience)
+		if left > 0 && b.latest.unfinished > 0 {
+			return left, true
+		}
+		over := b.latest
+		b.latest = nil
+		b.answerUnconfirmed(over)
+	}
+	if b.open == nil && b.running == 0 {
+		b.wake = nil
+		b.failures.trim()
+		return 0, false
+	}
+
+	// The round stays open until it can make a call, so that all who come meanwhile share it.
+	if b.open == nil || len(b.pending) > 0 || !b.hasRoom() {
+		return maxDuration, true
+	}
+	left := max(timeLeft(b.started, b.Interval), timeLeft(b.heldAt, b.heldFor))
+	if left == 0 {
+		b.startRound()
+	}
+	return left, true
+}
+
+// startRound closes the open round to new callers, and plans its fetches.
+func (b *Batch[K, V]) startRound() {
+	r := b.open
+	b.open = nil
+	b.latest = r
+	b.started = time.Now()
+	b.failures.expire(max(time.Hour, scale(b.Interval, 10)))
+
 	requests := slices.DeleteFunc(r.requests, (*request[K, V]).abandoned)
-	if len(past.items) > 0 {
-		slices.SortStableFunc(requests, func(a, b *request[K, V]) int { return past.byPlace(a.key, b.key) })
-	}
-	filling, unsuspected := map[int]*fetch[K, V]{}, 0
-	for _, req := range requests {
-		maxKeys := past.items[req.key].maxKeys
-		f := filling[maxKeys]
-		if f == nil || len(f.requests) == cmp.Or(maxKeys, r.batch.MaxKeys) {
-			f = &fetch[K, V]{narrowed: maxKeys > 0, refusals: past.items[req.key].refusals}
-			filling[maxKeys], r.planned = f, append(r.planned, f)
+	slices.SortStableFunc(requests, func(x, y *request[K, V]) int { return b.failures.compareOrder(x.key, y.key) })
+	var shared *fetch[K, V]
+	for i, req := range requests {
+		if b.failures.items[req.key].alone {
+			b.addFetch(r, requests[i:i+1])
+			continue
 		}
-		f.requests = append(f.requests, req)
-		if !f.narrowed {
-			unsuspected++
+		if shared == nil || len(shared.requests) == b.MaxKeys {
+			shared = b.addFetch(r, nil)
 		}
+		shared.requests = append(shared.requests, req)
 	}
-	if unsuspected > 0 {
-		// Enough to get down to one key, and to try a few of its neighbours.
-		r.splits = bits.Len(uint(unsuspected)) + 3
-	}
-	r.dispatch()
+	b.pending[0].firstOfRound = true
+	b.dispatch()
 }
 
-// dispatch starts the next fetch if there is room for it, or finishes the round.
-// Only one fetch queues at a time, so that they reach the API in order.
-func (r *round[K, V]) dispatch() {
-	if r.queueing || r.running >= max(r.batch.Concurrency, 1) {
-		return
-	}
-	f := r.nextFetch()
-	if f == nil {
-		if r.running == 0 {
-			r.answerSuspects()
-			close(r.finished)
-		}
-		return
-	}
-	f.first, r.queueing = r.made == 0, true
-	r.made++
-	r.running++
-	go guard(func() { r.call(f) }, func(c *crash) {
-		heard := r.end(f, c)
-		if !heard {
-			c.unclaimed()
-		}
-	})
-}
-
-// nextFetch takes the fetch to make next, or returns nil.
-func (r *round[K, V]) nextFetch() (f *fetch[K, V]) {
-	if len(r.planned) > 0 {
-		f, r.planned = r.planned[0], r.planned[1:]
-	} else if n := len(r.halves) - 1; n >= 0 {
-		f, r.halves = r.halves[n], r.halves[:n]
-	}
-	return f
-}
-
-// call waits for a turn and makes f, unless its callers all leave first.
-func (r *round[K, V]) call(f *fetch[K, V]) {
-	b := r.batch
-	taken := r.queue(f)
-	group, keys := r.gather(f)
-	defer group.cancel()
-	r.dequeue()
-	if len(keys) == 0 {
-		taken.forgo()
-		return
-	}
-	defer func() { taken.report(f.err) }()
-	var call run
-	call.begin(group.ctx)
-	limit := b.fetchTimeout()
-	late := call.within(limit, func(ctx context.Context) { f.values, f.err = b.Fetch(ctx, keys) })
-	f.err = ordinary(f.err)
-	b.hold(call.capped(min(markOf(f.err).delay, longestHold)))
+// finish acts on the result of f, which still has callers and did not panic.
+func (b *Batch[K, V]) finish(f *fetch[K, V]) {
 	switch {
 	case f.err == nil:
-		b.adaptTimeout(call.elapsed())
-	case late:
-		b.adaptTimeout(limit)
-		f.err = timedOut("fetch", limit, f.err)
-	case b.SplitOn != nil:
-		f.suspect = !markOf(f.err).refusal() && !isTimeout(f.err) && b.SplitOn(f.err)
+		b.succeed(f)
+	case len(f.requests) > 1 && (f.suspect || b.wouldEndWaits(f)):
+		b.bisect(f)
+	case f.saysKeyAbsent():
+		b.confirmAbsence(f)
+	default:
+		b.fail(f, hideAbsence(f.err))
 	}
 }
 
-// queue waits for the end of a RetryAfter and for a turn of the Throttle, for as
-// long as f has a caller.
-func (r *round[K, V]) queue(f *fetch[K, V]) (taken turn) {
-	b := r.batch
-	if b.Throttle == nil && b.held() == 0 {
-		return turn{}
-	}
-	group, keys := r.gather(f)
-	defer group.cancel()
-	if len(keys) == 0 {
-		return turn{}
-	}
-	queue := run{ctx: group.ctx}
-	_ = queue.loop(pause{}, func() outcome { // the end of the context shows in f's requests
-		if taken.throttle == nil && b.held() == 0 {
-			taken, _ = b.Throttle.take(&queue, caller{later: true, refusals: f.refusals}, maxDuration)
+// succeed gives the requests of f their values.
+func (b *Batch[K, V]) succeed(f *fetch[K, V]) {
+	for _, req := range f.requests {
+		b.failures.delete(req.key)
+		value, found := f.values[req.key]
+		if !found {
+			req.answer(ErrAbsent)
+			continue
 		}
-		left := b.held() // another fetch may have been refused meanwhile
-		return outcome{next: pause{length: left}, final: left == 0}
-	})
-	return taken
-}
-
-func (r *round[K, V]) dequeue() {
-	r.batch.mu.Lock()
-	defer r.batch.mu.Unlock()
-	r.queueing = false
-	r.dispatch()
-}
-
-// gather drops the requests of f that have lost their callers, and moves the
-// rest to a new callerGroup, which has the values of one of those callers.
-func (r *round[K, V]) gather(f *fetch[K, V]) (*callerGroup, []K) {
-	r.batch.mu.Lock()
-	defer r.batch.mu.Unlock()
-	f.requests = slices.DeleteFunc(f.requests, (*request[K, V]).abandoned)
-	if len(f.requests) == 0 {
-		return newCallerGroup(context.Background()), nil
+		req.value = value
+		req.answer(nil)
 	}
-	group, keys := newCallerGroup(cmp.Or(f.requests[0].contexts...)), make([]K, len(f.requests))
-	for i, req := range f.requests {
-		req.in, keys[i] = group, req.key
-		group.callers += req.callers
+	if r := f.round; !r.succeeded {
+		r.succeeded = true
+		// The quickest fetch of a round stands for the usual one. A round that has
+		// only a slow key must not make the next one wait as long.
+		b.usualTime = min(f.took, max(scale(b.usualTime, 2), time.Second))
+		b.answerUnconfirmed(r)
 	}
-	return group, keys
 }
 
-// end acts on the result of f, and reports whether a caller is left to get it.
-func (r *round[K, V]) end(f *fetch[K, V], c *crash) (heard bool) {
-	r.batch.mu.Lock()
-	defer r.batch.mu.Unlock()
-	heard = slices.ContainsFunc(f.requests, func(req *request[K, V]) bool { return req.callers > 0 })
+// wouldEndWaits reports whether the error of f is unmarked, and is the second
+// failure in a row of one of its keys.
+func (b *Batch[K, V]) wouldEndWaits(f *fetch[K, V]) bool {
+	failedBefore := func(req *request[K, V]) bool { return b.failures.items[req.key].failed }
+	return markOf(f.err).kind == markNone && slices.ContainsFunc(f.requests, failedBefore)
+}
+
+// bisect fetches each half of the keys of f again.
+func (b *Batch[K, V]) bisect(f *fetch[K, V]) {
+	middle := len(f.requests) / 2
+	b.addFetch(f.round, f.requests[:middle]).half = true
+	b.addFetch(f.round, f.requests[middle:]).half = true
+}
+
+// confirmAbsence passes on that the one key of f is absent, unless the endpoint
+// may be saying that of every key for a moment.
+func (b *Batch[K, V]) confirmAbsence(f *fetch[K, V]) {
+	r := f.round
+	saidBefore := b.failures.items[f.requests[0].key].absent
 	switch {
-	case !heard: // its error may be no more than that its callers left
-	case c != nil:
-		for _, req := range f.requests {
-			req.answer(nil, c)
-		}
-	case f.suspect:
-		r.investigate(f)
-	case f.err != nil:
-		r.fail(f, hideAbsence(f.err), f.maxKeys())
+	case r.succeeded || saidBefore:
+		b.fail(f, f.err)
+	case r == b.latest:
+		r.unconfirmed = append(r.unconfirmed, f)
 	default:
-		r.succeed(f)
+		b.fail(f, Transient(hideAbsence(f.err))) // the next round can tell
 	}
-	r.running--
-	r.dispatch()
-	return heard
 }
 
-// maxKeys returns what keeps the keys of f as far narrowed down as they are.
-func (f *fetch[K, V]) maxKeys() int {
-	if f.narrowed {
-		return len(f.requests)
+// answerUnconfirmed answers the fetches of r that were waiting for a success.
+func (b *Batch[K, V]) answerUnconfirmed(r *round[K, V]) {
+	unconfirmed := r.unconfirmed
+	r.unconfirmed = nil
+	for _, f := range unconfirmed {
+		b.confirmAbsence(f)
 	}
-	return 0
 }
 
-// succeed gives the requests of f their values. That shows that the endpoint
-// works, so the fetches that have failed so far can be blamed on their keys.
-func (r *round[K, V]) succeed(f *fetch[K, V]) {
+// fail gives err to the requests of f, and records the failure of each key.
+func (b *Batch[K, V]) fail(f *fetch[K, V], err error) {
+	// The keys of a suspect half have failed in the fetch that was split, too.
+	traced := f.suspect && f.half
+	final := markOf(err).kind != markNone || traced || saysAbsent(err)
+	transient := Transient(err)
+	outcome := f.outcome()
 	for _, req := range f.requests {
-		r.batch.setbacks.delete(req.key)
-		if value, found := f.values[req.key]; found {
-			req.value = value
-			req.answer(nil, nil)
+		if final || b.failures.items[req.key].failed {
+			req.answer(err)
 		} else {
-			req.answer(ErrAbsent, nil)
+			req.answer(transient)
 		}
-	}
-	suspects := r.suspects
-	r.succeeded, r.suspects = true, nil
-	for _, f := range suspects {
-		r.investigate(f)
-	}
-}
-
-// investigate splits a suspect fetch or, if it has one key, blames that. Until
-// some fetch succeeds it does little of either, as every key may be failing.
-func (r *round[K, V]) investigate(f *fetch[K, V]) {
-	switch n := len(f.requests); {
-	case n == 1 && (r.succeeded || r.batch.setbacks.items[f.requests[0].key].absent && saysAbsent(f.err)):
-		r.fail(f, f.err, 1)
-	case n > 1 && (r.succeeded || r.splits > 0):
-		r.splits--
-		r.halves = append(r.halves,
-			&fetch[K, V]{requests: f.requests[n/2:], narrowed: true},
-			&fetch[K, V]{requests: f.requests[:n/2], narrowed: true})
-	default:
-		r.suspects = append(r.suspects, f)
-	}
-}
-
-// answerSuspects ends a round in which no fetch succeeded. The next round may
-// make twice as many: two for each suspect, and the rest in proportion to size.
-func (r *round[K, V]) answerSuspects() {
-	spare, keys := 2*(r.made-len(r.suspects)), 0
-	for _, f := range r.suspects {
-		keys += len(f.requests)
-	}
-	for _, f := range r.suspects {
-		n, err := len(f.requests), f.err
-		if n > 1 || saysAbsent(err) {
-			err = Transient(hideAbsence(err)) // a later round can tell
-		}
-		parts := 2 + spare*n/keys
-		r.fail(f, err, (n+parts-1)/parts)
-	}
-}
-
-// fail gives err to the requests of f, and records their setback.
-func (r *round[K, V]) fail(f *fetch[K, V], err error, maxKeys int) {
-	past, m, now := &r.batch.setbacks, markOf(err), time.Since(epoch)
-	alone, transient := len(f.requests) == 1, Transient(err)
-	for _, req := range f.requests {
-		back := past.items[req.key]
-		if m.kind == unmarked && !alone && !back.failed {
-			req.answer(transient, nil)
-		} else {
-			req.answer(err, nil)
-		}
-		switch {
-		case f.first || f.suspect && alone:
-			// It has had its chance. Otherwise a fetch that always fails could use up
-			// the only call that the API allows.
-			back.place = 0
-		case back.place == 0:
-			back.place = past.newPlace()
-		}
-		if m.refusal() {
-			back.refusals++
-		} else {
-			back.refusals, back.failed, back.absent = 0, true, f.suspect && alone && saysAbsent(f.err)
-		}
-		back.at, back.maxKeys = now, maxKeys
-		past.set(req.key, back)
+		b.failures.record(req.key, outcome)
 	}
 }

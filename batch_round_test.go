@@ -110,7 +110,7 @@ func TestFetchTimeout(t *testing.T) {
 }
 
 func TestConcurrency(t *testing.T) {
-	for concurrency, calls := range map[int][]time.Duration{0: seconds(1, 2, 3, 4, 5), 2: seconds(1, 1, 2, 2, 3), 9: seconds(1, 1, 1, 1, 1)} {
+	for concurrency, calls := range map[int][]time.Duration{0: seconds(1, 1, 1, 1, 1), 1: seconds(1, 2, 3, 4, 5), 2: seconds(1, 1, 2, 2, 3), 9: seconds(1, 1, 1, 1, 1)} {
 		virtual(t, func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, Concurrency: concurrency}
 			b.Fetch = tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, sec) })
@@ -162,7 +162,7 @@ func TestSomeErrorsAreNeverSplit(t *testing.T) {
 }
 
 func TestAnEndpointThatFindsNothingProvesNoAbsence(t *testing.T) {
-	for n, fetches := range map[int]int{1: 1, 2: 3, 20: 17, 1000: 27} {
+	for n, fetches := range map[int]int{1: 1, 2: 3, 20: 39, 1000: 1999} {
 		virtual(t, func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
 			for _, err := range getKeys(t, b, n) {
@@ -203,7 +203,7 @@ func allowing(n int, then func(context.Context, int, []int) error) func(context.
 
 func TestNoKeyStarves(t *testing.T) {
 	scenario(t, "while the others go on asking", func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 10, Fetch: tl.listing(allowing(3, rejecting(nil)))}
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 10, Concurrency: 1, Fetch: tl.listing(allowing(3, rejecting(nil)))}
 		forKeys(b, 90, func(key int) error {
 			served := 0
 			for range 9 {
@@ -217,7 +217,7 @@ func TestNoKeyStarves(t *testing.T) {
 		})
 	})
 	scenario(t, "behind a fetch that always fails", func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(allowing(1, rejecting(wait.Transient(errBoom), 0)))}
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 1, Fetch: tl.listing(allowing(1, rejecting(wait.Transient(errBoom), 0)))}
 		assert.Equal(t, []int{0}, failedKeys(awaitKeys(t, b, 3)))
 	})
 	scenario(t, "beside a bad key that takes several rounds to find", func(t *testing.T, tl *timeline) {
@@ -232,7 +232,7 @@ func TestAKeyThatNobodyAsksForLosesItsPlace(t *testing.T) {
 	for idle, want := range map[time.Duration][]int{time.Minute: {0, 1, 1, 0}, 2 * time.Hour: {0, 1, 0, 1}} {
 		virtual(t, func(t *testing.T, tl *timeline) {
 			var order []int
-			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
+			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
 				order = append(order, keys...)
 				return errBoom
 			})}
@@ -300,9 +300,9 @@ func TestARoundThatLostItsCallersDoesNotDelayTheNext(t *testing.T) {
 	})
 }
 
-func TestRoundsNeverOverlap(t *testing.T) {
+func TestARoundStaysOpenUntilThereIsRoomForIt(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, 10*sec) })}
+		b := &wait.Batch[int, int]{Concurrency: 1, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, 10*sec) })}
 		var callers sync.WaitGroup
 		for key := range 3 {
 			callers.Go(func() { _, _ = b.Get(t.Context(), key) })
@@ -313,16 +313,56 @@ func TestRoundsNeverOverlap(t *testing.T) {
 	})
 }
 
-func TestHalvesThatWereRefusedAreNotJoinedAgain(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		var asked []string
-		b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(_ context.Context, call int, keys []int) error {
-			asked = append(asked, fmt.Sprint(keys))
-			refused := wait.Throttled(errBoom)
-			return nth([]error{errBoom, refused, refused, nil, refused, nil}, call)
-		})}
-		assert.Empty(t, failedKeys(awaitKeys(t, b, 5)))
-		assert.Equal(t, []string{"[0 1 2 3 4]", "[0 1]", "[2 3 4]", "[0 1]", "[2 3 4]", "[2 3 4]"}, asked)
+func TestASlowFetchHoldsOnlyItsOwnKeys(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		interval time.Duration
+		usual    time.Duration
+		held     time.Duration
+	}{
+		{name: "for Interval", interval: 5 * sec, usual: sec, held: 5 * sec},
+		{name: "for twice the usual time", interval: sec, usual: 4 * sec, held: 8 * sec},
+		{name: "for a second", interval: 0, usual: ms, held: sec},
+	} {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
+			const slow = -1
+			b := &wait.Batch[int, int]{Interval: c.interval}
+			b.Fetch = tl.listing(func(ctx context.Context, _ int, keys []int) error {
+				if keys[0] == slow {
+					return hang(ctx)
+				}
+				return wait.Sleep(ctx, c.usual)
+			})
+			for range 5 {
+				_, _ = b.Get(t.Context(), 0)
+			}
+			time.Sleep(time.Minute)
+
+			start := tl.now()
+			go func() { _, _ = b.Get(t.Context(), slow) }()
+			time.Sleep(ms)
+			_, err := b.Get(t.Context(), 0)
+
+			require.NoError(t, err)
+			assert.Equal(t, c.held+c.usual, tl.now()-start)
+		})
+	}
+	scenario(t, "nor does it hold an absence that waits for a success", func(t *testing.T, tl *timeline) {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, SplitOn: always}
+		b.Fetch = tl.listing(func(ctx context.Context, _ int, keys []int) error {
+			if keys[0] == 0 {
+				return hang(ctx)
+			}
+			return wait.ErrAbsent
+		})
+		forKeys(b, 2, func(key int) error {
+			_, err := b.Get(t.Context(), key)
+			if key == 1 {
+				assert.NotErrorIs(t, err, wait.ErrAbsent)
+				assert.Equal(t, 2*sec, tl.now())
+			}
+			return err
+		})
 	})
 }
 
@@ -350,7 +390,7 @@ func TestTheDefaultFetchTimeoutAdapts(t *testing.T) {
 			}))
 		})
 	}
-	scenario(t, "so a hung call holds others up for a minute", func(t *testing.T, tl *timeline) {
+	scenario(t, "so a hung call holds its own keys for a minute", func(t *testing.T, tl *timeline) {
 		b := &wait.Batch[int, int]{Fetch: tl.listing(hanging(forever, 0))}
 		var waits sync.WaitGroup
 		for key := range 51 {
@@ -358,26 +398,27 @@ func TestTheDefaultFetchTimeoutAdapts(t *testing.T) {
 			time.Sleep(ms)
 		}
 		waits.Wait()
-		tl.expect(t, seconds(0, 60, 60.1), 60100*ms)
+		tl.expect(t, seconds(0, 1, 60.1), 60100*ms)
 	})
 }
 
 func TestOneFailedCallEndsNoWait(t *testing.T) {
 	refused := wait.Throttled(errBoom)
 	for name, c := range map[string]struct {
-		errs         []error
-		rounds, lost int
+		errs          []error
+		fetches, lost int
 	}{
 		"one":                        {[]error{errBoom, nil}, 2, 0},
 		"one after a refusal":        {[]error{refused, errBoom, nil}, 3, 0},
-		"two in a row":               {[]error{errBoom, errBoom, nil}, 2, 1000},
-		"two with a refusal between": {[]error{errBoom, refused, errBoom, nil}, 3, 1000},
+		"two in a row":               {[]error{errBoom, errBoom, nil}, 4, 0},
+		"two with a refusal between": {[]error{errBoom, refused, errBoom, nil}, 5, 0},
+		"an outage":                  {[]error{errBoom}, 1 + 1999, 1000},
 		"one that is Permanent":      {[]error{wait.Permanent(errBoom), nil}, 1, 1000},
 	} {
 		scenario(t, name, func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error { return nth(c.errs, call) })}
 			assert.Len(t, failedKeys(awaitKeys(t, b, 1000)), c.lost)
-			assert.Len(t, tl.times(), c.rounds)
+			assert.Len(t, tl.times(), c.fetches)
 		})
 	}
 	scenario(t, "two with a success between", func(t *testing.T, tl *timeline) {
@@ -404,7 +445,7 @@ func TestOnlyOneFetchQueuesAtATime(t *testing.T) {
 func TestAKeyKeepsItsPlaceUntilItHasGoneFirst(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		var order []int
-		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
+		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
 			order = append(order, keys...)
 			return wait.Throttled(errBoom)
 		})}

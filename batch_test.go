@@ -31,7 +31,8 @@ type batchTest struct {
 
 func newBatchTest(tl *timeline, interval time.Duration, maxKeys int) *batchTest {
 	b := &batchTest{tl: tl}
-	b.Interval, b.MaxKeys = interval, maxKeys
+	b.Interval = interval
+	b.MaxKeys = maxKeys
 	b.Fetch = func(ctx context.Context, keys []string) (map[string]int, error) {
 		b.fetches = append(b.fetches, fmt.Sprint(tl.now(), keys))
 		if err := wait.Sleep(ctx, sec); err != nil {
@@ -86,8 +87,9 @@ func TestBatchRounds(t *testing.T) {
 			0: "1s 1 <nil>", 500 * ms: "6s 2 <nil>", 2 * sec: "6s 0 resource is absent", 3 * sec: "6s 2 <nil>", 17 * sec: "18s 4 <nil>",
 		})
 	})
-	scenario(t, "MaxKeys splits a round, and rounds do not overlap", func(t *testing.T, tl *timeline) {
+	scenario(t, "MaxKeys splits a round, and Concurrency counts across rounds", func(t *testing.T, tl *timeline) {
 		b := newBatchTest(tl, 0, 2)
+		b.Concurrency = 1
 		for i, key := range []string{"a", "b", "c", "d", "e", "f"} {
 			b.get(t, key, time.Duration(i)*ms, patient)
 		}
@@ -105,6 +107,7 @@ func TestBatchCancellation(t *testing.T) {
 	})
 	scenario(t, "before the fetch", func(t *testing.T, tl *timeline) {
 		b := newBatchTest(tl, 5*sec, 1)
+		b.Concurrency = 1
 		b.get(t, "a", 0, 2*sec) // after the fetch, so without effect
 		b.get(t, "b", 1*ms, 3*sec)
 		b.get(t, "c", 2*ms, 3*sec)
@@ -133,6 +136,7 @@ func TestBatchCancellation(t *testing.T) {
 	})
 	scenario(t, "during a fetch that ignores it", func(t *testing.T, tl *timeline) {
 		b := newBatchTest(tl, 0, 0)
+		b.Concurrency = 1
 		fetch := b.Fetch
 		b.Fetch = func(ctx context.Context, keys []string) (map[string]int, error) {
 			return fetch(context.WithoutCancel(ctx), keys)
@@ -154,8 +158,8 @@ func TestAFetchErrorIsNeverAbsence(t *testing.T) {
 		err error
 		end time.Duration
 	}{
-		"plain":      {notFound, 0},
-		"joined":     {errors.Join(wait.ErrAbsent, notFound), 0},
+		"plain":      {notFound, sec},
+		"joined":     {errors.Join(wait.ErrAbsent, notFound), sec},
 		"Transient":  {wrap(wait.Transient(notFound)), sec},
 		"RetryAfter": {wait.RetryAfter(9*sec, notFound), 9 * sec},
 	} {
@@ -176,13 +180,14 @@ func TestAFetchErrorIsNeverAbsence(t *testing.T) {
 		})
 	}
 	v, err := failingBatch(errBoom).Get(t.Context(), "a")
-	assertBare(t, errBoom, err)
+	assert.ErrorIs(t, err, errBoom)
 	assert.Zero(t, v)
 }
 
 func TestAFetchErrorReachesOnlyItsCallers(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		b := newBatchTest(tl, 5*sec, 1)
+		b.Concurrency = 1
 		fetch := b.Fetch
 		b.Fetch = func(ctx context.Context, keys []string) (map[string]int, error) {
 			if keys[0] == "bad" {

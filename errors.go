@@ -3,9 +3,7 @@ package wait
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -64,7 +62,7 @@ type Error struct {
 
 // Error returns one line, such as
 //
-//	waiting for orders-db: timed out after 20m0s (124 attempts): wanted available, last state creating: last error: 503 from the API
+//	waiting for database: timed out after 20m0s (124 attempts): wanted available, last state creating: last error: 503 from the API
 func (e *Error) Error() string {
 	var detail, lastErr string
 	switch {
@@ -74,15 +72,23 @@ func (e *Error) Error() string {
 		detail = "a retry after " + roundedText(e.retryAfter) + " would miss the deadline"
 	}
 	states := joinNonEmpty(", ", prefixed("wanted ", e.wanted), prefixed("last state ", e.State))
-	if e.LastError != nil && (e.LastError != ErrAbsent || e.Cause != ErrAbsent) {
+	repeatsCause := e.LastError == ErrAbsent && e.Cause == ErrAbsent
+	if e.LastError != nil && !repeatsCause {
 		lastErr = "last error: " + e.LastError.Error()
 	}
 	var stateErr error
 	if u, ok := e.Cause.(*UnexpectedStateError); ok && e.wanted != "" {
 		stateErr = u.LastError
 	}
-	return oneLine(prefixed("waiting for ", e.name), e.reason()+" after "+roundedText(e.Elapsed)+" ("+e.counts()+")",
-		detail, states, e.Note, prefixed("last error: ", textOf(stateErr)), lastErr)
+	return oneLine(
+		prefixed("waiting for ", e.name),
+		e.reason()+" after "+roundedText(e.Elapsed)+" ("+e.counts()+")",
+		detail,
+		states,
+		e.Note,
+		prefixed("last error: ", textOf(stateErr)),
+		lastErr,
+	)
 }
 
 func (e *Error) counts() string {
@@ -136,53 +142,9 @@ func (e *Error) Is(target error) bool {
 	if e.contextErr == nil {
 		return e.Cause == ErrWaitTimeout && target == context.DeadlineExceeded
 	}
-	return target == e.contextErr || isCopy(e.Cause, target) || e.pastDeadline && is(ErrWaitTimeout, target)
+	timedOut := e.pastDeadline && is(ErrWaitTimeout, target)
+	return timedOut || target == e.contextErr || isCopy(e.Cause, target)
 }
-
-// A NotFoundError reports that a resource is absent. It matches [ErrAbsent].
-type NotFoundError struct {
-	LastError    error
-	LastRequest  any
-	LastResponse any
-	Message      string // if set, the error's whole text
-	Retries      int
-}
-
-func (e *NotFoundError) Error() string {
-	const text = "couldn't find resource"
-	switch {
-	case e.Message != "":
-		return e.Message
-	case e.Retries > 0:
-		return text + " (" + strconv.Itoa(e.Retries) + " retries)"
-	default:
-		return text
-	}
-}
-
-// Unwrap returns LastError.
-func (e *NotFoundError) Unwrap() error { return e.LastError }
-
-// Is reports whether target is [ErrAbsent].
-func (*NotFoundError) Is(target error) bool { return target == ErrAbsent }
-
-// An UnexpectedStateError reports a state that is neither a target nor pending.
-type UnexpectedStateError struct {
-	LastError     error
-	State         string
-	ExpectedState []string
-}
-
-func (e *UnexpectedStateError) Error() string {
-	s := "unexpected state '" + e.State + "', wanted target '" + strings.Join(e.ExpectedState, ", ") + "'"
-	if e.LastError != nil {
-		s += ". last error: " + e.LastError.Error()
-	}
-	return s
-}
-
-// Unwrap returns LastError.
-func (e *UnexpectedStateError) Unwrap() error { return e.LastError }
 
 // invalid returns an error that matches ErrInvalid and names field.
 func invalid(field, problem string) error { return &invalidError{field, problem} }
@@ -192,40 +154,3 @@ type invalidError struct{ field, problem string }
 func (e *invalidError) Error() string { return ErrInvalid.Error() + ": " + e.field + " " + e.problem }
 
 func (*invalidError) Unwrap() error { return ErrInvalid }
-
-// roundedText prints d without the digits that a reader has no use for.
-func roundedText(d time.Duration) string {
-	switch {
-	case d >= time.Minute:
-		d = d.Round(time.Second)
-	case d >= time.Millisecond:
-		d = d.Round(time.Millisecond)
-	case d >= time.Microsecond:
-		d = d.Round(time.Microsecond)
-	}
-	return d.String()
-}
-
-// oneLine joins the parts of a message, and flattens them.
-func oneLine(parts ...string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(joinNonEmpty(": ", parts...), "\r", ""), "\n", "; ")
-}
-
-func joinNonEmpty(sep string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
-}
-
-// prefixed returns prefix and s, or nothing if s is empty.
-func prefixed(prefix, s string) string {
-	if s == "" {
-		return ""
-	}
-	return prefix + s
-}
-
-func textOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}

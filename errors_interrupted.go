@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 )
 
 const timeoutText = "timed out waiting for the condition"
@@ -38,7 +39,9 @@ func (e interruptedError) Unwrap() error { return e.cause }
 // and in Kubernetes', and makes ErrWaitTimeout match its namesake there.
 func (e interruptedError) Is(target error) bool {
 	if fromKubernetes(target) {
-		return errors.Unwrap(target) == nil || error(e) == ErrWaitTimeout && target.Error() == timeoutText
+		anyInterruption := errors.Unwrap(target) == nil
+		namesake := error(e) == ErrWaitTimeout && target.Error() == timeoutText
+		return anyInterruption || namesake
 	}
 	return target == interruptedError{}
 }
@@ -53,13 +56,33 @@ func fromKubernetes(err error) bool {
 
 // Interrupted reports whether err says that a wait ran out of time or attempts
 // or that its context ended, as opposed to a failure of the thing waited for.
-// Of an [Error] it looks at the Cause alone. It also recognises the
-// interruptions of k8s.io/apimachinery/pkg/util/wait.
+// Of an [Error] it looks at the Cause alone.
+//
+// It also recognises the interruptions of k8s.io/apimachinery/pkg/util/wait, and
+// looks inside errors that list others with a method Errors or WrappedErrors, as
+// Kubernetes' Aggregate and go-multierror do.
 func Interrupted(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
+	return walkErrors(err, func(err error) (found, descend bool) {
 		if e, ok := err.(*Error); ok {
 			return e.contextErr != nil || Interrupted(e.Cause), false
 		}
-		return is(err, interruptedError{}) || fromKubernetes(err) || is(err, context.Canceled) || is(err, context.DeadlineExceeded), true
+		return isInterruption(err) || slices.ContainsFunc(listedErrors(err), Interrupted), true
 	})
+}
+
+// isInterruption is Interrupted for err itself, and not for what it wraps.
+func isInterruption(err error) bool {
+	byContext := is(err, context.Canceled) || is(err, context.DeadlineExceeded)
+	return byContext || is(err, interruptedError{}) || fromKubernetes(err)
+}
+
+// listedErrors returns the errors that err lists in a way that [errors.Is] does not know.
+func listedErrors(err error) []error {
+	switch e := err.(type) {
+	case interface{ Errors() []error }:
+		return e.Errors()
+	case interface{ WrappedErrors() []error }:
+		return e.WrappedErrors()
+	}
+	return nil
 }

@@ -90,3 +90,21 @@ func TestTheTextNamesTheTrueCause(t *testing.T) {
 		assert.EqualError(t, err, "unexpected state after 0s (1 attempt): wanted t, last state f: last error: disk full")
 	})
 }
+
+// Neither of these can be unwrapped.
+type (
+	aggregate  []error
+	multierror []error
+)
+
+func (aggregate) Error() string             { return "several errors" }
+func (a aggregate) Errors() []error         { return a }
+func (multierror) Error() string            { return "several errors" }
+func (m multierror) WrappedErrors() []error { return m }
+
+func TestInterruptedLooksInsideListsOfErrors(t *testing.T) {
+	assert.True(t, wait.Interrupted(wrap(aggregate{errBoom, wrap(wait.ErrWaitTimeout)})))
+	assert.True(t, wait.Interrupted(multierror{aggregate{context.Canceled}}))
+	assert.False(t, wait.Interrupted(aggregate{errBoom, nil}))
+	assert.False(t, wait.Interrupted(aggregate{&wait.Error{Cause: wait.ErrAbsent, LastError: context.Canceled}}))
+}

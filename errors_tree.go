@@ -5,10 +5,10 @@ import (
 	"reflect"
 )
 
-// search walks the tree of err in the order of [errors.Is] until visit finds
+// walkErrors walks the tree of err in the order of [errors.Is] until visit finds
 // what it is looking for. Unlike errors.Is it can leave out a subtree, which
 // is how the errors inside a finished wait are kept from steering another.
-func search(err error, visit func(error) (found, descend bool)) bool {
+func walkErrors(err error, visit func(error) (found, descend bool)) bool {
 	if err == nil {
 		return false
 	}
@@ -17,10 +17,10 @@ func search(err error, visit func(error) (found, descend bool)) bool {
 	}
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok {
-		return search(errors.Unwrap(err), visit)
+		return walkErrors(errors.Unwrap(err), visit)
 	}
 	for _, err := range joined.Unwrap() {
-		if search(err, visit) {
+		if walkErrors(err, visit) {
 			return true
 		}
 	}
@@ -43,18 +43,21 @@ func matches(err, target error) bool {
 	if reflect.ValueOf(target).Comparable() {
 		return errors.Is(err, target)
 	}
-	return search(err, func(err error) (found, descend bool) { return isCopy(err, target), true })
+	return walkErrors(err, func(err error) (found, descend bool) { return isCopy(err, target), true })
 }
 
 // isCopy reports whether == cannot compare target, and err has its type and text.
 func isCopy(err, target error) bool {
-	return reflect.TypeOf(err) == reflect.TypeOf(target) && !reflect.ValueOf(target).Comparable() && err.Error() == target.Error()
+	if reflect.TypeOf(err) != reflect.TypeOf(target) || reflect.ValueOf(target).Comparable() {
+		return false
+	}
+	return err.Error() == target.Error()
 }
 
 // isAbsent reports whether err says that a resource is absent. What a nested
 // wait merely saw on its way to a timeout does not count.
 func isAbsent(err error) bool {
-	return search(err, func(err error) (found, descend bool) {
+	return walkErrors(err, func(err error) (found, descend bool) {
 		switch e := err.(type) {
 		case *Error:
 			return e.contextErr == nil && isAbsent(e.Cause), false
@@ -68,7 +71,7 @@ func isAbsent(err error) bool {
 // hasOther reports whether err holds an error, such as the LastError of a
 // nested wait, that is neither a context's error, its cause, nor a wrapper.
 func hasOther(err, contextErr, cause error) bool {
-	return search(err, func(err error) (found, descend bool) {
+	return walkErrors(err, func(err error) (found, descend bool) {
 		if matches(cause, err) {
 			return false, false
 		}

@@ -34,7 +34,7 @@ type Expectations struct {
 	// 0 or less means 5 minutes. Set it before first use.
 	TTL time.Duration
 
-	owners ownerMap[ledger]
+	owners ownerMap[outstandingSet]
 }
 
 // A Verdict says whether an owner's cache can be trusted.
@@ -96,12 +96,12 @@ func (e *Expectations) ExpectN(o Owner, id string, n int) {
 	defer owner.mu.Unlock()
 	now := time.Now()
 	owner.value.add(id, 0, now)
-	place := owner.value.ids.items[id]
-	d := outstanding(place)
+	element := owner.value.ids.items[id]
+	d := outstanding(element)
 	d.count += min(n, math.MaxInt-d.count)
 	if now.Sub(d.since) < e.ttl() {
 		d.since = now
-		owner.value.byAge.MoveToBack(place)
+		owner.value.byAge.MoveToBack(element)
 	}
 }
 
@@ -119,7 +119,7 @@ func (e *Expectations) observe(o Owner, n int, ids ...string) {
 	}
 	defer owner.mu.Unlock()
 	for _, id := range ids {
-		owner.value.settle(id, n)
+		owner.value.subtract(id, n)
 	}
 	if owner.value.byAge.Len() == 0 {
 		e.owners.remove(owner)
@@ -157,15 +157,15 @@ func (e *Expectations) All() iter.Seq2[Owner, Verdict] {
 	}
 }
 
-func (e *Expectations) verdict(l *ledger) (Verdict, time.Duration) {
-	if left := e.timeLeft(l); left > 0 {
+func (e *Expectations) verdict(set *outstandingSet) (Verdict, time.Duration) {
+	if left := e.timeLeft(set); left > 0 {
 		return Pending, left
 	}
 	return Expired, e.ttl()
 }
 
-func (e *Expectations) timeLeft(l *ledger) time.Duration {
-	return e.ttl() - max(time.Since(outstanding(l.byAge.Front()).since), 0)
+func (e *Expectations) timeLeft(set *outstandingSet) time.Duration {
+	return e.ttl() - max(time.Since(outstanding(set.byAge.Front()).since), 0)
 }
 
 // Outstanding returns the ids that o is waiting for, sorted, each once.
@@ -187,29 +187,32 @@ func (e *Expectations) Wait(ctx context.Context, o Owner) error {
 	if owner == nil {
 		return nil
 	}
-	r := run{ctx: ctx, wake: owner.whenGone()}
+	removed := owner.whenGone()
 	owner.mu.Unlock()
 
-	var expired error
-	err := r.loop(pause{}, func() outcome {
+	s := sleeper{ctx: ctx}
+	defer s.timer.stop()
+	for !s.contextEnded() {
 		if !owner.lock() {
-			return outcome{final: true}
+			return nil
 		}
-		defer owner.mu.Unlock()
-		if left := e.timeLeft(&owner.value); left > 0 {
-			return outcome{next: pause{length: left}}
+		left := e.timeLeft(&owner.value)
+		if left <= 0 {
+			ids := owner.value.sorted()
+			owner.mu.Unlock()
+			return e.expiredError(o, ids)
 		}
-		expired = e.expiredError(o, owner.value.sorted())
-		return outcome{final: true}
-	})
-	return cmp.Or(err, expired)
+		owner.mu.Unlock()
+		s.sleep(left, removed)
+	}
+	return s.ctxErr
 }
 
 func (e *Expectations) expiredError(o Owner, ids []string) error {
-	const most = 20
-	names := strings.Join(ids[:min(len(ids), most)], ", ")
-	if len(ids) > most {
-		names += fmt.Sprintf(" and %d more", len(ids)-most)
+	const maxNames = 20
+	names := strings.Join(ids[:min(len(ids), maxNames)], ", ")
+	if len(ids) > maxNames {
+		names += fmt.Sprintf(" and %d more", len(ids)-maxNames)
 	}
 	return fmt.Errorf("%w for %s after %v: still waiting for %s", ErrExpired, o.Key, e.ttl(), names)
 }
@@ -221,8 +224,8 @@ func (e *Expectations) Forget(o Owner) { e.owners.forget(o) }
 // Len returns the number of owners with something outstanding.
 func (e *Expectations) Len() int { return e.owners.len() }
 
-// A ledger holds one owner's outstanding ids.
-type ledger struct {
+// An outstandingSet holds one owner's outstanding ids.
+type outstandingSet struct {
 	ids   shrinkMap[string, *list.Element]
 	byAge list.List // of *outstandingID, oldest first
 }
@@ -236,23 +239,23 @@ type outstandingID struct {
 func outstanding(e *list.Element) *outstandingID { return e.Value.(*outstandingID) }
 
 // add records id, unless it is outstanding already.
-func (l *ledger) add(id string, count int, now time.Time) {
-	if l.ids.items[id] == nil {
-		l.ids.set(id, l.byAge.PushBack(&outstandingID{count, now}))
+func (set *outstandingSet) add(id string, count int, now time.Time) {
+	if set.ids.items[id] == nil {
+		set.ids.set(id, set.byAge.PushBack(&outstandingID{count, now}))
 	}
 }
 
-// settle takes n off id, and drops it if nothing is left.
-func (l *ledger) settle(id string, n int) {
-	e := l.ids.items[id]
+// subtract takes n off id, and drops it if nothing is left.
+func (set *outstandingSet) subtract(id string, n int) {
+	e := set.ids.items[id]
 	if e == nil {
 		return
 	}
 	outstanding(e).count -= n
 	if outstanding(e).count <= 0 {
-		l.byAge.Remove(e)
-		l.ids.delete(id)
+		set.byAge.Remove(e)
+		set.ids.delete(id)
 	}
 }
 
-func (l *ledger) sorted() []string { return slices.Sorted(maps.Keys(l.ids.items)) }
+func (set *outstandingSet) sorted() []string { return slices.Sorted(maps.Keys(set.ids.items)) }

@@ -21,15 +21,14 @@ type ExpectedStatus[V any] struct {
 	// its cache shares memory with the stored status. Set it before first use.
 	//
 	// If it is nil, a DeepCopy method of V or *V is used, as Kubernetes' types
-	// have. Without either, values are copied by assignment, which is right only
-	// if V holds no pointers, slices or maps that anyone changes. If V is then a
-	// struct or an array that holds a slice or a map, Sync and Commit return an
-	// error that matches [ErrInvalid].
+	// have. Without either, values are copied by assignment. If V is or holds a map,
+	// a slice or a pointer, that would not be a copy, and Sync and Commit return an
+	// error that matches [ErrInvalid]. What an interface in V holds must not change.
 	Clone func(V) V
 
 	inspect  sync.Once // sets the next two fields
 	deepCopy func(V) V // nil if V has no such method
-	shares   bool      // an assignment of a V shares a slice or a map
+	shares   bool      // an assignment of a V shares memory
 
 	owners ownerMap[statusRecord[V]]
 }
@@ -66,7 +65,12 @@ type statusWrite[V any] struct {
 // beginWrite notes the state of e, which the caller has locked, and unlocks it.
 func beginWrite[V any](e *entry[statusRecord[V]]) statusWrite[V] {
 	defer e.mu.Unlock()
-	return statusWrite[V]{e, e.value.current.Load(), e.value.stores, e.value.lateWrites}
+	return statusWrite[V]{
+		entry:      e,
+		status:     e.value.current.Load(),
+		stores:     e.value.stores,
+		lateWrites: e.value.lateWrites,
+	}
 }
 
 // Sync opens a reconcile, and returns the status to work from. On first sight
@@ -106,7 +110,7 @@ func (c *ExpectedStatus[V]) Sync(ctx context.Context, o Owner, cached V, write f
 // there is none. That one is not synced if another write may have landed since.
 //
 // Commit returns that error with its mark, so inside a [Loop] it ends the loop.
-// And [Do] consumes marks, so a write that retries with Do must mark its result
+// And [Do] removes marks, so a write that retries with Do must mark its result
 // Permanent again.
 func (c *ExpectedStatus[V]) Commit(ctx context.Context, o Owner, status V, write func(context.Context, V) error) error {
 	if err := c.validate(write); err != nil {
@@ -147,7 +151,7 @@ func (c *ExpectedStatus[V]) validate(write func(context.Context, V) error) error
 	case write == nil:
 		return invalid("write", "is nil")
 	case c.cloner() == nil && c.shares:
-		return invalid("ExpectedStatus.Clone", "is nil, but "+reflect.TypeFor[V]().String()+" holds a slice or a map and has no DeepCopy method")
+		return invalid("ExpectedStatus.Clone", "is nil, but "+reflect.TypeFor[V]().String()+" is or holds a map, a slice or a pointer, and has no DeepCopy method")
 	}
 	return nil
 }
@@ -157,7 +161,10 @@ func (c *ExpectedStatus[V]) cloner() func(V) V {
 	if c.Clone != nil {
 		return c.Clone
 	}
-	c.inspect.Do(func() { c.deepCopy, c.shares = deepCopyMethod[V](), holdsSliceOrMap(reflect.TypeFor[V]()) })
+	c.inspect.Do(func() {
+		c.deepCopy = deepCopyMethod[V]()
+		c.shares = sharesMemory(reflect.TypeFor[V]())
+	})
 	return c.deepCopy
 }
 
@@ -180,8 +187,9 @@ func (c *ExpectedStatus[V]) write(ctx context.Context, w statusWrite[V], write f
 	var landed, rejected bool
 	defer func() { c.finish(w, landed, rejected) }()
 	err := write(ctx, c.clone(w.status.value))
-	landed, rejected = err == nil, markOf(err).kind == permanent
-	return ordinary(err)
+	landed = err == nil
+	rejected = markOf(err).kind == markPermanent
+	return notNote(err)
 }
 
 // finish records the end of w.
@@ -221,43 +229,8 @@ func (r *statusRecord[V]) set(status V, synced bool) {
 }
 
 func (r *statusRecord[V]) accept(status V) {
-	r.accepted, r.isOldest, r.maybeOverwritten = &storedStatus[V]{status, true}, true, false
+	r.accepted = &storedStatus[V]{value: status, synced: true}
+	r.isOldest = true
+	r.maybeOverwritten = false
 	r.current.Store(r.accepted)
-}
-
-type deepCopier[T any] interface{ DeepCopy() T }
-
-// deepCopyMethod returns a function that calls the DeepCopy of V or *V, or nil.
-func deepCopyMethod[V any]() func(V) V {
-	switch any(new(V)).(type) {
-	case deepCopier[*V]:
-		return func(v V) V { return *any(&v).(deepCopier[*V]).DeepCopy() }
-	case deepCopier[V]:
-		return func(v V) V { return any(&v).(deepCopier[V]).DeepCopy() }
-	}
-	if !reflect.TypeFor[V]().Implements(reflect.TypeFor[deepCopier[V]]()) {
-		return nil
-	}
-	return func(v V) V { // V is a pointer or an interface
-		if reflect.ValueOf(&v).Elem().IsNil() {
-			return v
-		}
-		return any(v).(deepCopier[V]).DeepCopy()
-	}
-}
-
-// holdsSliceOrMap reports whether t is a struct or an array with a slice or a map
-// in it. It does not follow pointers, or time.Time would count.
-func holdsSliceOrMap(t reflect.Type) bool {
-	isOrHolds := func(t reflect.Type) bool {
-		return t.Kind() == reflect.Slice || t.Kind() == reflect.Map || holdsSliceOrMap(t)
-	}
-	if t.Kind() == reflect.Struct {
-		for i := range t.NumField() {
-			if isOrHolds(t.Field(i).Type) {
-				return true
-			}
-		}
-	}
-	return t.Kind() == reflect.Array && isOrHolds(t.Elem())
 }

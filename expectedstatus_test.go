@@ -268,7 +268,11 @@ func TestAStatusThatCannotBeCopiedIsRefused(t *testing.T) {
 	assertNeedsClone[[2]struct{ inner struct{ s []int } }](t, true)
 	assertNeedsClone[struct{ generatedStatus }](t, true) // its DeepCopy returns only a part
 	assertNeedsClone[struct{ at [2]time.Time }](t, false)
-	assertNeedsClone[[]int](t, false)
+	assertNeedsClone[[]int](t, true)
+	assertNeedsClone[map[string]string](t, true)
+	assertNeedsClone[*int](t, true)
+	assertNeedsClone[struct{ replicas *int }](t, true)
+	assertNeedsClone[struct{ time.Time }](t, false)
 }
 
 func assertNeedsClone[V any](t *testing.T, want bool) {

@@ -22,16 +22,17 @@ func For(ctx context.Context, p Policy, check func(context.Context) (bool, error
 	}
 	var w waiter
 	w.policy = p // a composite literal would be built, and then copied
-	return w.wait(ctx, func(ctx context.Context) result {
+	w.wait(ctx, func(ctx context.Context) result {
 		switch done, err := check(ctx); {
 		case isFailure(err):
-			return result{errored, err}
+			return result{attemptFailed, err}
 		case done:
-			return result{reached, err}
+			return result{targetReached, err}
 		default:
 			return result{keepWaiting, err}
 		}
 	})
+	return w.finish()
 }
 
 // Do calls try until it succeeds. It is like [For], except that an error is
@@ -41,13 +42,15 @@ func Do(ctx context.Context, p Policy, try func(context.Context) error) error {
 		return invalid("try", "is nil")
 	}
 	var w waiter
-	w.policy, w.retrying = p, true
-	return w.wait(ctx, func(ctx context.Context) result {
+	w.policy = p
+	w.retrying = true
+	w.wait(ctx, func(ctx context.Context) result {
 		if err := try(ctx); err != nil {
-			return result{errored, err}
+			return result{attemptFailed, err}
 		}
-		return result{reached, nil}
+		return result{targetReached, nil}
 	})
+	return w.finish()
 }
 
 // ForValue is [For] with a value. It returns the last value that check gave

@@ -95,7 +95,7 @@ func BackoffUntilWithContext[T ClockTimer](ctx context.Context, f func(ctx conte
 		return !r.contextEnded()
 	}
 	// The only possible error is the context's, which the caller has.
-	_ = r.loopAdmitted(pause{}, admit, func() outcome {
+	_ = r.loop(pause{}, admit, func() outcome {
 		if !sliding {
 			timer = backoff.Backoff()
 		}

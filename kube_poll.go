@@ -53,7 +53,7 @@ func PollUntilContextTimeout(ctx context.Context, interval, timeout time.Duratio
 
 func firstPause(immediate bool, d time.Duration) pause {
 	if immediate {
-		return pause{kind: skipped}
+		return pause{kind: pauseSkipped}
 	}
 	return pause{length: d}
 }
@@ -71,18 +71,19 @@ func untilTick(t, interval time.Duration) time.Duration {
 // its error.
 func poll(r *run, first pause, condition ConditionWithContextFunc, next func() (time.Duration, error)) (result error) {
 	first.length = r.capped(first.length)
-	ended := r.loop(first, func() outcome {
+	ctxErr := r.loop(first, nil, func() outcome {
 		done, err := condition(r.ctx)
 		if done || err != nil {
-			result, r.event.Err = ordinary(err), consume(err)
+			result = notNote(err)
+			r.event.Err = unmark(err)
 			return outcome{final: true}
 		}
 		var d time.Duration
 		d, result = next()
 		return outcome{next: pause{length: r.capped(d)}, final: result != nil}
 	})
-	if ended != nil {
-		return ended
+	if ctxErr != nil {
+		return ctxErr
 	}
 	return result
 }
@@ -95,7 +96,7 @@ func pollWithDelay(r *run, first pause, delay DelayFunc, sliding bool, condition
 	}
 	var due time.Duration
 	stamped := func(ctx context.Context) (bool, error) {
-		due = add(delay(), r.elapsed())
+		due = saturatingAdd(delay(), r.elapsed())
 		return condition(ctx)
 	}
 	return poll(r, first, stamped, func() (time.Duration, error) { return due - r.elapsed(), nil })
@@ -130,7 +131,7 @@ func PollWithContext(ctx context.Context, interval, timeout time.Duration, condi
 //
 // Deprecated: Use [For], [PollUntilContextCancel] or [PollUntilContextTimeout].
 func PollImmediateWithContext(ctx context.Context, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
-	return pollWithTimeout(ctx, pause{kind: skipped}, interval, timeout, condition)
+	return pollWithTimeout(ctx, pause{kind: pauseSkipped}, interval, timeout, condition)
 }
 
 func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Duration, condition ConditionWithContextFunc) error {
@@ -147,12 +148,12 @@ func pollWithTimeout(ctx context.Context, first pause, interval, timeout time.Du
 			return 0, ErrWaitTimeout
 		case interval <= 0:
 			return 0, invalidInterval(ctx, interval)
-		case first.kind == skipped && r.attempts == 1:
+		case first.kind == pauseSkipped && r.attempts == 1:
 			ticksFrom = now
 		}
 		return min(untilTick(now-ticksFrom, interval), timeout-now), nil
 	})
-	if r.ended != nil {
+	if r.ctxErr != nil {
 		return ErrWaitTimeout
 	}
 	return err

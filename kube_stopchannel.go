@@ -50,7 +50,8 @@ func (c *channelContext) Value(key any) any {
 // AfterFunc is [context.AfterFunc], and is how package context derives from c.
 // Once stop has returned, nothing is left to take a value meant for another.
 func (c *channelContext) AfterFunc(f func()) (stop func() bool) {
-	stopping, decided := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	decided := make(chan struct{})
 	go func() {
 		select {
 		case stopping <- struct{}{}:
@@ -81,5 +82,8 @@ func (c *channelContext) withLimit(parent context.Context, d time.Duration) (con
 		return ctx, cancel
 	}
 	stop := c.AfterFunc(cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

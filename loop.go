@@ -54,39 +54,42 @@ func (l *Loop) Run(ctx context.Context, f func(context.Context) error) (result e
 	if err := l.validate(f); err != nil {
 		return err
 	}
-	var (
-		r      run
-		retry  schedule
-		queuer caller
-		taken  turn
-	)
+	var r run
 	r.begin(ctx)
-	r.event.Name, r.wake = l.Retry.Name, l.enter()
+	r.event.Name = l.Retry.Name
+	r.wake = l.enter()
 	if r.wake == nil {
 		return invalid("Loop.Run", "is already running")
 	}
 	defer l.leave()
-	admit := func() (ok bool) {
+
+	var retry schedule
+	g := gate{throttle: l.Retry.Throttle}
+	admit := func() bool {
 		retry.pauseEnded(r.woken)
-		taken, ok = l.Retry.Throttle.take(&r, queuer, maxDuration)
-		return ok
+		return g.enter(&r, maxDuration)
 	}
 	// The end of the context is how a loop stops, and no failure.
-	_ = r.loopAdmitted(pause{length: r.capped(l.Delay)}, admit, func() outcome {
+	_ = r.loop(pause{length: r.capped(l.Delay)}, admit, func() outcome {
 		began := l.starting()
-		err := l.try(&r, f, func(err error) { queuer = taken.report(err) })
+		late, err := g.call(&r, l.Retry.AttemptTimeout, f)
+		if late {
+			err = attemptTimedOut(l.Retry.AttemptTimeout, err)
+		}
 		var stopping bool
 		if err != nil {
 			_, stopping = r.cutShort(err)
 		}
-		m, err := markOf(err), consume(err)
+		m := markOf(err)
+		err = unmark(err)
 		l.finished(err, stopping)
 		r.event.Err = err
-		if m.kind == permanent && !stopping {
+		if m.kind == markPermanent && !stopping {
 			result = err
 			return outcome{final: true}
 		}
-		if err == nil || l.ResetAfter > 0 && time.Since(began) >= l.ResetAfter {
+		ranLong := l.ResetAfter > 0 && time.Since(began) >= l.ResetAfter
+		if err == nil || ranLong {
 			retry = schedule{}
 		}
 		return outcome{next: l.next(&r, &retry, m, err != nil)}
@@ -114,27 +117,17 @@ func (l *Loop) Status() LoopStatus {
 	return l.status
 }
 
-// try makes one run, within AttemptTimeout. It calls report even if f panics.
-func (l *Loop) try(r *run, f func(context.Context) error, report func(error)) (err error) {
-	defer func() { report(err) }()
-	late := r.within(l.Retry.AttemptTimeout, func(ctx context.Context) { err = f(ctx) })
-	if late {
-		return attemptTimedOut(l.Retry.AttemptTimeout, err)
-	}
-	return err
-}
-
 // next returns the pause after a run.
 func (l *Loop) next(r *run, retry *schedule, m mark, failed bool) pause {
 	p := pause{minimum: l.MinGap}
 	switch {
-	case m.kind == delayed:
+	case m.kind == markRetryAfter:
 		p.minimum = max(p.minimum, r.capped(m.delay))
 	case failed:
 		retry.advance(true)
 		p.length = r.capped(l.Retry.pause(retry.number))
 	case l.Period == 0:
-		p.kind = indefinite
+		p.kind = pauseIndefinite
 	default:
 		p.length = shorten(l.Period, l.Jitter)
 	}
@@ -160,7 +153,8 @@ func (l *Loop) enter() <-chan struct{} {
 func (l *Loop) leave() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.wake, l.status.Running = nil, false
+	l.wake = nil
+	l.status.Running = false
 }
 
 // starting records the start of a run, which answers every trigger so far.
@@ -172,7 +166,8 @@ func (l *Loop) starting() time.Time {
 	default:
 	}
 	l.triggered = false
-	l.status.Running, l.status.LastStart = true, time.Now()
+	l.status.Running = true
+	l.status.LastStart = time.Now()
 	l.status.Runs++
 	return l.status.LastStart
 }
@@ -184,9 +179,12 @@ func (l *Loop) finished(err error, stopping bool) {
 	s := &l.status
 	s.Running = false
 	if err == nil {
-		s.Failures, s.LastError, s.LastSuccess = 0, nil, time.Now()
+		s.Failures = 0
+		s.LastError = nil
+		s.LastSuccess = time.Now()
 	} else if !stopping {
-		s.Failures, s.LastError = s.Failures+1, err
+		s.Failures++
+		s.LastError = err
 	}
 }
 

@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -10,26 +11,35 @@ import (
 
 // An Event describes one finished attempt. See [WithObserver].
 //
+// Two kinds of event have no attempt, and an Attempt of 0:
+//
+//   - One comes for every 30 seconds in the queue of a Policy's [Throttle]. It has
+//     Queued, and its Note is the text of the latest refusal that the Throttle saw.
+//   - One comes when a wait that takes a [Policy] or a [StateChangeConf] gives up
+//     between attempts, as most do when their context ends. It has Final, and its
+//     Err is the wait's error.
+//
 // A panic in StateChangeConf.Refresh, Batch.Fetch or a function of an [Async]
 // continues on another goroutine, where recover cannot tell where it began. So
 // observers first get a final event whose Err has that stack in its text.
 type Event struct {
 	Name    string        // the wait's Policy.Name, if it has one
-	Attempt int           // counts from 1
+	Attempt int           // counts from 1; 0 if there was no attempt
 	Elapsed time.Duration // since the wait began
 	State   string        // the state that the attempt saw, for state waits
 	Err     error         // what the attempt returned, less its mark; nil for a note
 	Next    time.Duration // the pause that follows, where it is known
-	Final   bool          // the wait ends with this attempt
+	Final   bool          // the wait ends with this event
 	Note    string        // the text of the attempt's Note
 	Wanted  string        // the targets of a state wait, as in "ready or absent"
-	Queued  time.Duration // how long the attempt waited for its turn in a Throttle
+	Queued  time.Duration // how long the attempt waited in a Throttle's queue
 }
 
 // String returns the event as one line. It names the wait by its targets if it
 // has no Name.
 //
-//	orders-db: attempt 3 at 1.5s: state creating, next in 2s
+//	database: attempt 3 at 1.5s: state creating, next in 2s
+//	database: at 30s: queued for 30s: 429 Too Many Requests
 //	attempt 3 at 1.5s: wanted available, state creating, next in 2s
 func (e Event) String() string {
 	var details []string
@@ -48,8 +58,11 @@ func (e Event) String() string {
 	case e.Next > 0:
 		details = append(details, "next in "+roundedText(e.Next))
 	}
-	attempt := "attempt " + strconv.Itoa(e.Attempt) + " at " + roundedText(e.Elapsed)
-	return oneLine(e.Name, attempt, strings.Join(details, ", "), e.Note, textOf(e.Err))
+	when := "at " + roundedText(e.Elapsed)
+	if e.Attempt > 0 {
+		when = "attempt " + strconv.Itoa(e.Attempt) + " " + when
+	}
+	return oneLine(e.Name, when, strings.Join(details, ", "), e.Note, textOf(e.Err))
 }
 
 // SetDefaultObserver makes f the observer of every wait that starts afterwards,
@@ -70,12 +83,12 @@ func SetDefaultObserver(f func(Event)) {
 var defaultObserver atomic.Pointer[func(Event)]
 
 // WithObserver returns a context that makes every wait under it, nested ones
-// included, call f after each attempt. Observers already on ctx are called
+// included, call f with each [Event]. Observers already on ctx are called
 // first. A nil f adds nothing.
 //
 // f runs on the waiter's goroutine, so waits that share the context may call
-// it concurrently. A wait that ends in the middle of a pause, as when its
-// context is cancelled, has no event with Final set.
+// it concurrently. A [Loop], or a function that follows Kubernetes, has no
+// final event if its context ends during a pause.
 //
 // f must not itself wait under the context that it observes: each attempt of
 // that wait would call f again, without end.
@@ -84,7 +97,7 @@ func WithObserver(ctx context.Context, f func(Event)) context.Context {
 		return ctx
 	}
 	h := copyContextHooks(ctx)
-	h.observers = append(h.observers[:len(h.observers):len(h.observers)], f)
+	h.observers = append(slices.Clip(h.observers), f)
 	return context.WithValue(ctx, hooksKey{}, h)
 }
 
@@ -138,7 +151,8 @@ func (h hooks) maxPause() time.Duration {
 }
 
 func (h hooks) observing() bool {
-	return h.first != nil || h.context != nil && len(h.context.observers) > 0
+	onContext := h.context != nil && len(h.context.observers) > 0
+	return h.first != nil || onContext
 }
 
 func (h hooks) observe(e Event) {

@@ -197,3 +197,74 @@ func TestTheDefaultObserver(t *testing.T) {
 		}, lines)
 	})
 }
+
+func TestAWaitThatGivesUpBetweenAttemptsSendsAFinalEvent(t *testing.T) {
+	pending := func(context.Context) (int, string, error) { return 0, "creating", nil }
+	conf := wait.StateChangeConf{
+		Target:       []string{"t"},
+		Timeout:      time.Hour,
+		PollInterval: 2 * sec,
+		GracePeriod:  -1,
+		Refresh:      func() (any, string, error) { return 0, "creating", nil },
+	}
+	for _, c := range []struct {
+		name     string
+		run      func(context.Context) error
+		attempts int
+		end      time.Duration
+	}{
+		{
+			name: "at the deadline of For",
+			run: func(ctx context.Context) error {
+				return wait.For(ctx, wait.Policy{Interval: 2 * sec}, new(timeline).never)
+			},
+			attempts: 3,
+			end:      5 * sec,
+		},
+		{
+			name: "during the Delay of ForState",
+			run: func(ctx context.Context) error {
+				_, err := wait.ForState(ctx, wait.Policy{Delay: time.Hour}, toT, pending)
+				return err
+			},
+			end: 5 * sec,
+		},
+		{
+			name: "for a Timeout that has passed",
+			run: func(ctx context.Context) error {
+				_, err := wait.StepState(ctx, wait.Policy{Timeout: -1}, toT, "", pending)
+				return err
+			},
+		},
+		{
+			name: "at the deadline of a StateChangeConf",
+			run: func(ctx context.Context) error {
+				_, err := conf.WaitForStateContext(ctx)
+				return err
+			},
+			attempts: 3,
+			end:      5 * sec,
+		},
+	} {
+		scenario(t, c.name, func(t *testing.T, _ *timeline) {
+			var texts []string
+			ctx, events := observed(deadlineIn(t, 5*sec))
+			ctx = wait.WithObserver(ctx, func(e wait.Event) { texts = append(texts, e.String()) })
+
+			err := c.run(ctx)
+
+			require.Len(t, *events, c.attempts+1)
+			last := (*events)[c.attempts]
+			assert.Zero(t, last.Attempt)
+			assert.True(t, last.Final)
+			assert.Equal(t, c.end, last.Elapsed)
+			assertBare(t, err, last.Err)
+			assert.Contains(t, texts[c.attempts], err.Error(), "the error is complete by then")
+		})
+	}
+	scenario(t, "but not after a final attempt", func(t *testing.T, _ *timeline) {
+		ctx, events := observed(deadlineIn(t, 5*sec))
+		require.Error(t, wait.Do(ctx, wait.Policy{}, hang))
+		assert.Len(t, *events, 1)
+	})
+}

@@ -14,6 +14,9 @@ import (
 // write. Any other call for another UID acts as if there were no entry.
 type Owner struct{ Key, UID string }
 
+// selects reports whether forgetting o forgets other, which has the same key.
+func (o Owner) selects(other Owner) bool { return o.UID == "" || o.UID == other.UID }
+
 // An ownerMap holds a T for each key, for one UID at a time.
 type ownerMap[T any] struct {
 	entries sync.Map // Owner.Key → *entry[T]
@@ -97,7 +100,7 @@ func (m *ownerMap[T]) forget(o Owner) {
 		return
 	}
 	defer e.mu.Unlock()
-	if o.UID == "" || o.UID == e.owner.UID {
+	if o.selects(e.owner) {
 		m.remove(e)
 	}
 }

@@ -15,7 +15,8 @@ import (
 // Where limits coincide, the order is context, Timeout, Attempts,
 // MaxConsecutiveErrors.
 type Policy struct {
-	// Name is what is waited for. It shows in errors and events.
+	// Name is the kind of thing that is waited for, such as "database". It shows in
+	// errors and events. Metrics may use it as a label, so leave out any id.
 	Name string
 
 	// Delay is the pause before the first attempt. It counts toward Timeout.
@@ -75,8 +76,8 @@ type Policy struct {
 	// marked Throttled or RetryAfter leaves it as it is. 0 means no limit.
 	MaxConsecutiveErrors int
 
-	// Throttle, if not nil, makes each attempt wait for its turn among all that
-	// call the same API.
+	// Throttle, if not nil, paces each attempt together with all others that call
+	// the same API.
 	Throttle *Throttle
 }
 
@@ -91,7 +92,9 @@ const (
 func (p Policy) Pause(attempt int) time.Duration { return p.pause(attempt) }
 
 func (p *Policy) pause(attempt int) time.Duration {
-	d, ceiling, factor := cmp.Or(p.Interval, defaultInterval), p.ceiling(), p.Factor
+	d := cmp.Or(p.Interval, defaultInterval)
+	ceiling := p.ceiling()
+	factor := p.Factor
 	if factor == 0 && ceiling > 0 {
 		factor = 2
 	}
@@ -181,12 +184,14 @@ func (s *schedule) advance(grow bool) {
 	if s.number == 0 || grow && !s.repeat {
 		s.number++
 	}
-	s.running, s.repeat = true, false
+	s.running = true
+	s.repeat = false
 }
 
 // pauseEnded notes the end of any pause, of this schedule or not.
 func (s *schedule) pauseEnded(woken bool) {
 	if s.running {
-		s.running, s.repeat = false, woken
+		s.running = false
+		s.repeat = woken
 	}
 }

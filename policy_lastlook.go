@@ -23,7 +23,9 @@ func (l *lastLook) shorten(ctx context.Context, now, d, timeout, margin time.Dur
 	}
 	l.at = 0 // if it was set, a wake ended that pause even earlier
 	start, deadline := marginStart(ctx, now, margin)
-	if end := add(now, d); start < end && (end >= deadline || end == timeout) {
+	end := saturatingAdd(now, d)
+	isLastPause := end >= deadline || end == timeout
+	if isLastPause && start < end {
 		l.at = start
 		return start - now
 	}
@@ -45,7 +47,7 @@ func marginStart(ctx context.Context, now, margin time.Duration) (start, deadlin
 	if !ok {
 		return maxDuration, maxDuration
 	}
-	deadline = add(now, left)
+	deadline = saturatingAdd(now, left)
 	if margin == 0 || margin >= left {
 		margin = defaultGrace(deadline)
 	}

@@ -12,14 +12,13 @@ import (
 type waiter struct {
 	run
 	policy   Policy
-	caller   context.Context // the context that the wait was given
-	limited  bool            // the callback's context is not the caller's
-	stepping bool            // caller bounds one call of StepState, and not the wait
+	parent   context.Context // the context that the wait was given
+	limited  bool            // the callback's context is not parent
+	stepping bool            // parent bounds one call of StepState, and not the wait
 	retrying bool            // an error lets the wait go on unless it is Permanent
 	schedule schedule
 	lastLook lastLook
-	queuer   caller // the wait, as its Throttle sees it
-	turn     turn
+	gate     gate
 
 	lastErr      error
 	note         string
@@ -29,8 +28,8 @@ type waiter struct {
 	failure *Error // the same, if the wait gave up of its own accord
 }
 
-// A result is what one attempt showed. Unless the decision is errored, err is
-// nil, a note, or the error that reported an absence.
+// A result is what one attempt showed. Unless the decision is attemptFailed, err
+// is nil, a note, or the error that reported an absence.
 type result struct {
 	decision decision
 	err      error
@@ -38,45 +37,59 @@ type result struct {
 
 // failure returns the error of an attempt that failed, or else nil.
 func (res result) failure() error {
-	if res.decision == errored {
+	if res.decision == attemptFailed {
 		return res.err
 	}
 	return nil
 }
 
-// wait makes attempts as the policy says until one ends the wait.
-func (w *waiter) wait(ctx context.Context, attempt func(context.Context) result) error {
+// wait makes attempts as the policy says until one ends the wait. The caller then
+// returns w.finish().
+func (w *waiter) wait(ctx context.Context, attempt func(context.Context) result) {
 	p := &w.policy
-	if err := p.validate("Policy"); err != nil {
-		return err
+	w.err = p.validate("Policy")
+	if w.err != nil {
+		return
 	}
 	w.begin(ctx)
 	if p.Timeout < 0 {
 		w.giveUp(ErrWaitTimeout)
-		return w.err
+		return
 	}
 	if p.Timeout > 0 {
-		defer w.limit(add(p.Timeout, p.grace()))()
+		cancel := w.limit(saturatingAdd(p.Timeout, p.grace()))
+		defer cancel()
 	}
 	var first pause
 	if p.Delay > 0 {
 		first = w.fit(p.Delay, 0)
 	}
-	ended := w.loopAdmitted(first, w.admit, func() outcome { return w.decide(w.try(attempt)) })
-	if ended != nil && w.err == nil {
+	ctxErr := w.loop(first, w.admit, func() outcome { return w.decide(w.try(attempt)) })
+	if ctxErr != nil && w.err == nil {
 		w.giveUp(ErrWaitTimeout)
+	}
+}
+
+// finish returns the wait's error, once observers know of it.
+func (w *waiter) finish() error {
+	if w.failure != nil {
+		w.event.State = w.failure.State
+		w.reportGaveUp(w.failure)
 	}
 	return w.err
 }
 
 func (w *waiter) begin(ctx context.Context) {
 	w.run.begin(ctx)
-	w.caller, w.wake, w.event.Name = ctx, w.policy.Wake, w.policy.Name
+	w.parent = ctx
+	w.wake = w.policy.Wake
+	w.event.Name = w.policy.Name
+	w.gate.throttle = w.policy.Throttle
 }
 
 // limit makes the callback's context end at d from the start of the wait.
 func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
-	w.ctx, cancel = withLimit(w.caller, d-w.elapsed())
+	w.ctx, cancel = withLimit(w.parent, d-w.elapsed())
 	w.limited = true
 	return cancel
 }
@@ -84,67 +97,75 @@ func (w *waiter) limit(d time.Duration) (cancel context.CancelFunc) {
 // admit comes between a pause and an attempt, and reports whether to make it.
 func (w *waiter) admit() bool {
 	w.schedule.pauseEnded(w.woken)
-	return w.policy.Throttle == nil || w.queue()
+	if w.lastErr != nil {
+		w.reroute()
+	}
+	return w.gate.throttle == nil || w.queue()
 }
 
-// queue waits for a turn of the Throttle, or gives up.
-func (w *waiter) queue() (ok bool) {
+// queue waits for a permit of the Throttle, or gives up.
+func (w *waiter) queue() bool {
 	p := &w.policy
 	lastFrom := maxDuration
 	if p.Grace >= 0 {
-		lastFrom = min(cmp.Or(p.Timeout, maxDuration), w.lastLook.from(w.caller, w.elapsed(), p.Grace))
+		lastFrom = min(cmp.Or(p.Timeout, maxDuration), w.lastLook.from(w.parent, w.elapsed(), p.Grace))
 	}
-	w.turn, ok = p.Throttle.take(&w.run, w.queuer, lastFrom)
-	if !ok {
-		w.giveUp(ErrWaitTimeout)
-		w.failure.queued = true
-		if w.lastErr == nil {
-			w.failure.refusal = textOf(p.Throttle.latestRefusal())
-		}
+	if w.gate.enter(&w.run, lastFrom) {
+		return true
 	}
-	return ok
+	w.giveUp(ErrWaitTimeout)
+	w.failure.queued = true
+	if w.lastErr == nil {
+		w.failure.refusal = w.gate.throttle.latestRefusal()
+	}
+	return false
 }
 
 // try makes one attempt, within AttemptTimeout, and tells the Throttle of it.
 func (w *waiter) try(attempt func(context.Context) result) (res result) {
-	if w.policy.Throttle != nil {
-		defer func() { w.queuer = w.turn.report(res.failure()) }() // also if the attempt panics
-	}
 	limit := w.policy.AttemptTimeout
-	if limit == 0 {
+	if limit == 0 && w.gate.throttle == nil { // the gate would add only its cost
 		return attempt(w.ctx)
 	}
-	late := w.within(limit, func(ctx context.Context) { res = attempt(ctx) })
-	if late && res.decision == errored {
-		res.err = attemptTimedOut(limit, res.err)
+	late, err := w.gate.call(&w.run, limit, func(ctx context.Context) error {
+		res = attempt(ctx)
+		return res.failure()
+	})
+	if late && err != nil {
+		res.err = attemptTimedOut(limit, err)
 	}
 	return res
 }
 
 // decide says what follows an attempt. The first case that applies wins.
 func (w *waiter) decide(res result) outcome {
-	p, m, failed := &w.policy, markOf(res.err), res.decision == errored
+	m := markOf(res.err)
 	cut := w.record(res, m)
-
-	// The result itself may end the wait.
+	finalError := m.kind == markPermanent || m.kind == markNone && !w.retrying
 	switch {
-	case res.decision == reached:
+	case res.decision == targetReached:
 		return outcome{final: true}
-	case res.decision == unexpected:
+	case res.decision == stateUnexpected:
 		return w.fail(errUnexpectedState)
 	case cut:
 		return w.giveUp(ErrWaitTimeout)
 	case res.decision == absentTooLong:
 		return w.fail(ErrAbsent)
-	case failed && (m.kind == permanent || m.kind == unmarked && !w.retrying):
+	case res.decision == attemptFailed && finalError:
 		w.err = w.lastErr
 		return outcome{final: true}
 	}
+	return w.next(res, m)
+}
 
+// next returns the pause after a result that lets the wait go on, unless a limit
+// of the policy ends the wait. m is the result's mark.
+func (w *waiter) next(res result, m mark) outcome {
+	p := &w.policy
 	// The schedule moves on even if a limit ends the wait, since StepState can
 	// resume it.
-	if m.kind != delayed {
-		w.schedule.advance(res.decision != confirming)
+	if m.kind != markRetryAfter {
+		w.schedule.advance(res.decision != confirmingTarget)
 	}
 	var now time.Duration
 	if p.Timeout != 0 || p.Grace > 0 { // other waits need not read the clock
@@ -159,9 +180,9 @@ func (w *waiter) decide(res result) outcome {
 		out := w.giveUp(ErrExhausted)
 		w.failure.errorsInARow = w.errorsInARow
 		return out
-	case m.kind == delayed && failed:
+	case m.kind == markRetryAfter && res.decision == attemptFailed:
 		return w.retryAfter(w.capped(m.delay), now)
-	case m.kind == delayed: // a note's hint
+	case m.kind == markRetryAfter: // a note's hint
 		return outcome{next: w.fit(m.delay, now)}
 	default:
 		return outcome{next: w.fit(p.pause(w.schedule.number), now)}
@@ -172,18 +193,22 @@ func (w *waiter) decide(res result) outcome {
 // whose mark is m. It reports whether the end of the context cut the attempt short.
 func (w *waiter) record(res result, m mark) (cut bool) {
 	previous := w.lastErr
-	if res.decision != errored {
-		w.lastErr, w.note, w.errorsInARow = nil, "", 0
+	worked := res.decision != attemptFailed
+	if worked {
+		w.lastErr = nil
+		w.note = ""
+		w.errorsInARow = 0
 	}
 	if res.err == nil {
 		return false
 	}
-	if text, ok := noteOf(res.err); ok && res.decision != errored {
-		w.note, w.event.Note = text, text
+	if text, ok := noteOf(res.err); ok && worked {
+		w.note = text
+		w.event.Note = text
 		return false
 	}
-	w.event.Err = consume(res.err)
-	if res.decision != errored && res.decision != absentTooLong {
+	w.event.Err = unmark(res.err)
+	if worked && res.decision != absentTooLong {
 		return false // an absence that the wait wants, or tolerates
 	}
 
@@ -193,7 +218,7 @@ func (w *waiter) record(res result, m mark) (cut bool) {
 	case res.decision == absentTooLong: // an answer, and no failure
 	case only:
 		w.lastErr = previous
-	case !cut && m.kind != permanent && w.pastDeadline():
+	case !cut && m.kind != markPermanent && w.pastDeadline():
 		// Many clients do not wrap the context's error, so this may be no more than that.
 		cut = true
 		if previous != nil && !matches(res.err, previous) {
@@ -214,7 +239,7 @@ func (w *waiter) fit(d, now time.Duration) pause {
 		d = min(d, p.Timeout-now)
 	}
 	if p.hasLastLook() && !w.stepping {
-		d = w.lastLook.shorten(w.caller, now, d, p.Timeout, p.Grace)
+		d = w.lastLook.shorten(w.parent, now, d, p.Timeout, p.Grace)
 	}
 	return pause{length: d}
 }
@@ -223,35 +248,39 @@ func (w *waiter) fit(d, now time.Duration) pause {
 func (w *waiter) retryAfter(d, now time.Duration) outcome {
 	p := &w.policy
 	toTimeout := p.Timeout - now
-	toDeadline, bounded := untilDeadline(w.caller)
-	byTimeout := p.Timeout > 0 && (d > toTimeout || d == toTimeout && p.Grace < 0)
-	byContext := bounded && !w.stepping && d >= toDeadline
-	if !byTimeout && !byContext {
+	tooLate := d > toTimeout || d == toTimeout && p.Grace < 0
+	missesTimeout := p.Timeout > 0 && tooLate
+	toDeadline, hasDeadline := untilDeadline(w.parent)
+	missesDeadline := hasDeadline && !w.stepping && d >= toDeadline
+	if !missesTimeout && !missesDeadline {
 		return outcome{next: pause{length: d, minimum: d}}
 	}
+
 	out := w.giveUp(ErrWaitTimeout)
 	if w.failure.contextErr == nil {
 		w.failure.retryAfter = d
 	}
-	if !byTimeout || byContext && toDeadline < toTimeout {
+	deadlineIsFirst := missesDeadline && toDeadline < toTimeout
+	if !missesTimeout || deadlineIsFirst {
 		w.failure.timeout = 0
 	}
 	return out
 }
 
-// giveUp ends the wait for a limit of its policy, or for the caller's context
-// if that has ended, since the context comes first.
+// giveUp ends the wait for a limit of its policy, or for the parent context if
+// that has ended, since the context comes first.
 func (w *waiter) giveUp(cause error) outcome {
-	err := w.ended
-	if err == nil || w.limited {
-		err = contextErr(w.caller)
+	ctxErr := w.ctxErr
+	if ctxErr == nil || w.limited {
+		ctxErr = contextErr(w.parent)
 	}
-	if err != nil {
-		cause = cmp.Or(context.Cause(w.caller), err)
+	if ctxErr != nil {
+		cause = cmp.Or(context.Cause(w.parent), ctxErr)
 	}
 	out := w.fail(cause)
-	w.failure.contextErr, w.failure.pastDeadline = err, err == context.DeadlineExceeded && !w.stepping
-	if err == nil && cause == ErrWaitTimeout {
+	w.failure.contextErr = ctxErr
+	w.failure.pastDeadline = ctxErr == context.DeadlineExceeded && !w.stepping
+	if ctxErr == nil && cause == ErrWaitTimeout {
 		w.failure.timeout = w.policy.Timeout
 	}
 	return out
@@ -259,7 +288,14 @@ func (w *waiter) giveUp(cause error) outcome {
 
 // fail ends the wait with an Error.
 func (w *waiter) fail(cause error) outcome {
-	w.failure = &Error{Cause: cause, LastError: w.lastErr, Note: w.note, Attempts: w.attempts, Elapsed: w.elapsed(), name: w.policy.Name}
+	w.failure = &Error{
+		Cause:     cause,
+		LastError: w.lastErr,
+		Note:      w.note,
+		Attempts:  w.attempts,
+		Elapsed:   w.elapsed(),
+		name:      w.policy.Name,
+	}
 	w.err = w.failure
 	return outcome{final: true}
 }

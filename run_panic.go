@@ -6,52 +6,52 @@ import (
 	"runtime/debug"
 )
 
-// A crash is a panic or a runtime.Goexit, caught on a goroutine that this
+// A panicError is a panic or a runtime.Goexit, caught on a goroutine that this
 // package started so that it can continue on the goroutine of a waiter.
-type crash struct {
+type panicError struct {
 	value any // nil for Goexit
 	stack []byte
 }
 
-// guard calls f and then, however f ends, done. The argument of done is nil
-// if f returned. If f called Goexit, guard does not return.
-func guard(f func(), done func(*crash)) {
+// catch calls f and then, however f ends, done. The argument of done is nil
+// if f returned. If f called Goexit, catch does not return.
+func catch(f func(), done func(*panicError)) {
 	returned := false
 	defer func() {
 		if returned {
 			done(nil)
 			return
 		}
-		done(&crash{value: recover(), stack: debug.Stack()})
+		done(&panicError{value: recover(), stack: debug.Stack()})
 	}()
 	f()
 	returned = true
 }
 
-// panicked reports whether c is neither nil nor a Goexit.
-func (c *crash) panicked() bool { return c != nil && c.value != nil }
+// isPanic reports whether p is neither nil nor a Goexit.
+func (p *panicError) isPanic() bool { return p != nil && p.value != nil }
 
-func (c *crash) describe() error { return fmt.Errorf("panic: %v\n\n%s", c.value, c.stack) }
+func (p *panicError) describe() error { return fmt.Errorf("panic: %v\n\n%s", p.value, p.stack) }
 
-// unclaimed ends the program if c is a panic, as one that nobody recovers does.
+// crash ends the program if p is a panic, as one that nobody recovers does.
 // It uses a new goroutine, since the caller's may have a recover above it.
-func (c *crash) unclaimed() {
-	if c.panicked() {
-		go c.resume()
+func (p *panicError) crash() {
+	if p.isPanic() {
+		go p.repanic()
 		select {}
 	}
 }
 
-// resume continues c, if it is not nil, on the calling goroutine.
-func (c *crash) resume() {
-	if c == nil {
+// repanic continues p, if it is not nil, on the calling goroutine.
+func (p *panicError) repanic() {
+	if p == nil {
 		return
 	}
-	if c.value == nil {
+	if p.value == nil {
 		runtime.Goexit()
 	}
 	// Two panics, so that recover yields the original value, and a program
 	// that dies prints the original stack as well.
-	defer func() { panic(c.value) }()
-	panic("wait: the panic that follows began in " + string(c.stack))
+	defer func() { panic(p.value) }()
+	panic("wait: the panic that follows began in " + string(p.stack))
 }

@@ -166,7 +166,7 @@ func TestAGoexitThatNobodyWaitsForEndsOnlyItsGoroutine(t *testing.T) {
 				runtime.Goexit()
 			}
 		}
-		batch := wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { exit(); return map[int]int{1: 7}, nil }}
+		batch := wait.Batch[int, int]{Concurrency: 1, Fetch: func(context.Context, []int) (map[int]int, error) { exit(); return map[int]int{1: 7}, nil }}
 		_, err := batch.Get(cancelledIn(t, sec), 1)
 		require.ErrorIs(t, err, context.Canceled)
 		v, err := batch.Get(t.Context(), 1)

@@ -26,6 +26,7 @@ func (m *shrinkMap[K, V]) delete(key K) {
 	case n < m.peak/4:
 		smaller := make(map[K]V, n) // maps.Clone would keep the room
 		maps.Copy(smaller, m.items)
-		m.items, m.peak = smaller, n
+		m.items = smaller
+		m.peak = n
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -110,23 +109,26 @@ func (c *stateChange) wait(refresh func() refreshed) (any, error) {
 	defer c.limit.stop()
 	c.interval = defaultInterval
 	call := newRefreshCall(refresh)
-	err := c.pauseThenLoop(func() outcome {
+	ctxErr := c.pauseThenLoop(func() outcome {
 		if !c.await(call) {
-			c.event.Err = cmp.Or(c.ended, ErrWaitTimeout)
+			c.event.Err = cmp.Or(c.ctxErr, ErrWaitTimeout)
 			return outcome{final: true}
 		}
-		c.event.State, c.event.Err = call.state, consume(call.failure())
+		c.event.State = call.state
+		c.event.Err = unmark(call.failure())
 		return c.decide(&call.refreshed)
 	})
-	switch {
-	case err != nil:
-		return nil, err
-	case c.timedOut:
-		return nil, &TimeoutError{LastError: c.err, LastState: c.last.state, Timeout: c.conf.Timeout, ExpectedState: c.conf.Target}
-	case c.ended != nil:
-		return nil, c.ended
+
+	err := cmp.Or(ctxErr, c.ctxErr)
+	if ctxErr == nil && c.timedOut {
+		err = &TimeoutError{LastError: c.err, LastState: c.last.state, Timeout: c.conf.Timeout, ExpectedState: c.conf.Target}
 	}
-	return c.last.result, ordinary(c.err)
+	if err == nil {
+		return c.last.result, notNote(c.err)
+	}
+	c.event.State = c.last.state
+	c.reportGaveUp(err)
+	return nil, err
 }
 
 // pauseThenLoop runs the loop after Delay, unless that leaves no refresh to make.
@@ -135,15 +137,16 @@ func (c *stateChange) pauseThenLoop(attempt func() outcome) error {
 	if first.final {
 		return Sleep(c.ctx, first.next.length)
 	}
-	return c.loop(first.next, attempt)
+	return c.loop(first.next, nil, attempt)
 }
 
 // decide says what follows a refresh.
 func (c *stateChange) decide(r *refreshed) outcome {
-	conf, now := c.conf, c.elapsed()
+	conf := c.conf
+	now := c.elapsed()
 	if !c.ignores(r) {
 		c.last = *r
-		if c.judge() == reached {
+		if c.judge() == targetReached {
 			return outcome{final: true}
 		}
 	}
@@ -163,10 +166,12 @@ func (c *stateChange) decide(r *refreshed) outcome {
 func (c *stateChange) ignores(r *refreshed) bool {
 	err := r.failure()
 	if c.resumeAt > 0 {
-		return err != nil || r.result == nil && len(c.conf.Target) > 0
+		missing := r.result == nil && len(c.conf.Target) > 0
+		return err != nil || missing
 	}
 	// The provider's own context often ends at Timeout too.
-	return c.atTimeout && c.attempts > 1 && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
+	extra := c.atTimeout && c.attempts > 1
+	return extra && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
 }
 
 // judge takes the last refresh to the state machine, and sets c.err if the wait
@@ -180,19 +185,19 @@ func (c *stateChange) judge() decision {
 		Consecutive: conf.ContinuousTargetOccurence,
 		AbsentFor:   maxDuration, // absences are counted here, not timed
 	}
-	seen := observation[string]{kind: present, state: c.last.state}
+	seen := observation[string]{kind: sawPresent, state: c.last.state}
 	c.err = c.last.err
 	if c.err != nil {
-		seen.kind = unknown
+		seen.kind = sawNothing
 	} else if c.last.result == nil {
-		seen.kind = absent
+		seen.kind = sawAbsent
 	}
 	decision := states.judge(&c.history, seen)
 	switch {
-	case decision == unexpected:
+	case decision == stateUnexpected:
 		c.err = &UnexpectedStateError{State: c.last.state, ExpectedState: conf.Target}
 	case decision != keepWaiting: // the pause does not grow during a streak
-	case seen.kind == absent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
+	case seen.kind == sawAbsent && c.history.absences > cmp.Or(conf.NotFoundChecks, defaultNotFoundChecks):
 		c.err = &NotFoundError{Retries: c.history.absences}
 	default:
 		c.interval = scale(c.interval, 2)
@@ -202,13 +207,16 @@ func (c *stateChange) judge() decision {
 
 // fit ends a pause of d, starting now, where a last refresh is due.
 func (c *stateChange) fit(d, now time.Duration) outcome {
-	d, left := c.capped(d), max(c.conf.Timeout, 0)-now
+	d = c.capped(d)
+	left := max(c.conf.Timeout, 0) - now
 	c.atTimeout = d >= left
 	c.timedOut = c.atTimeout && c.conf.GracePeriod < 0
-	d, c.resumeAt = min(d, left), 0
+	c.resumeAt = 0
+	d = min(d, left)
 	if c.looksLast && d > 0 {
 		if part := c.lastLook.shorten(c.ctx, now, d, c.conf.Timeout, 0); part < d {
-			d, c.resumeAt = part, now+d
+			c.resumeAt = now + d
+			d = part
 		}
 	}
 	return outcome{next: pause{length: d}, final: c.timedOut}
@@ -220,12 +228,12 @@ func (c *stateChange) await(call *refreshCall) bool {
 	grace := cmp.Or(c.conf.GracePeriod, defaultGracePeriod)
 	// One limit serves every refresh, but one that starts late gets its full grace.
 	if left := max(c.conf.Timeout, 0) - c.elapsed(); left <= 0 || c.limit.rung == nil {
-		c.limit.set(add(left, grace))
+		c.limit.set(saturatingAdd(left, grace))
 	}
 	call.start()
 	select {
 	case <-call.done:
-		c.resume(call.crash)
+		c.repanic(call.panicErr)
 		return true
 	case <-c.limit.rung:
 		// Without grace this is the deadline itself, and the context wins a tie.
@@ -234,55 +242,6 @@ func (c *stateChange) await(call *refreshCall) bool {
 		c.sawDone()
 		c.timedOut = c.elapsed() > c.conf.Timeout
 	}
-	c.resume(call.abandon())
+	c.repanic(call.abandon())
 	return false
-}
-
-// refreshed is what one refresh returned.
-type refreshed struct {
-	result   any
-	state    string
-	err      error
-	retryErr error // an error that does not end the wait
-}
-
-func (r *refreshed) failure() error { return cmp.Or(r.err, r.retryErr) }
-
-// A refreshCall runs refreshes, one at a time, off the waiter's goroutine.
-type refreshCall struct {
-	refreshed
-	crash   *crash
-	done    chan struct{} // signals that the fields above are set
-	run     func()
-	settled atomic.Bool // the refresh has ended, or the waiter has left
-}
-
-func newRefreshCall(refresh func() refreshed) *refreshCall {
-	c := &refreshCall{done: make(chan struct{}, 1)}
-	c.run = func() {
-		guard(func() { c.refreshed = refresh() }, func(crash *crash) {
-			if c.settled.Swap(true) {
-				crash.resume()
-				return
-			}
-			c.crash = crash
-			c.done <- struct{}{}
-		})
-	}
-	return c
-}
-
-func (c *refreshCall) start() {
-	c.settled.Store(false)
-	go c.run()
-}
-
-// abandon leaves the refresh to finish alone. If it has just done so, its
-// crash is the waiter's to raise.
-func (c *refreshCall) abandon() *crash {
-	if !c.settled.Swap(true) {
-		return nil
-	}
-	<-c.done
-	return c.crash
 }

@@ -59,10 +59,10 @@ type observation[S comparable] struct {
 type observationKind uint8
 
 const (
-	unknown observationKind = iota // the refresh failed
-	present
-	absent
-	gone // absent for good
+	sawNothing observationKind = iota // the refresh failed
+	sawPresent
+	sawAbsent
+	sawGone // absent for good
 )
 
 // A history is all that the state machine remembers between observations.
@@ -76,35 +76,36 @@ type history struct {
 type decision uint8
 
 const (
-	keepWaiting decision = iota
-	confirming           // a target was seen, but not yet often enough
-	reached
-	unexpected
+	keepWaiting      decision = iota
+	confirmingTarget          // a target was seen, but not yet often enough
+	targetReached
+	stateUnexpected
 	absentTooLong
-	errored // the attempt failed, and showed nothing
+	attemptFailed // the attempt failed, and showed nothing
 )
 
 // judge is the package's one state machine. It reads no clock and changes
 // nothing but h.
 func (s *States[S]) judge(h *history, o observation[S]) decision {
-	if o.kind == gone && s.Gone {
-		return reached
+	if o.kind == sawGone && s.Gone {
+		return targetReached
 	}
-	if o.kind == present {
-		h.absences, h.absentSince = 0, 0
+	if o.kind == sawPresent {
+		h.absences = 0
+		h.absentSince = 0
 	}
-	if o.kind == absent && s.Gone || o.kind == present && slices.Contains(s.Target, o.state) {
+	if s.isTarget(o) {
 		h.streak++
 		if h.streak < s.Consecutive {
-			return confirming
+			return confirmingTarget
 		}
-		return reached
+		return targetReached
 	}
 	h.streak = 0
 	switch o.kind {
-	case unknown, gone:
-		return errored
-	case absent:
+	case sawNothing, sawGone:
+		return attemptFailed
+	case sawAbsent:
 		if h.absences == 0 {
 			h.absentSince = o.at
 		}
@@ -112,12 +113,20 @@ func (s *States[S]) judge(h *history, o observation[S]) decision {
 		if o.at-h.absentSince >= cmp.Or(s.AbsentFor, defaultAbsentFor) {
 			return absentTooLong
 		}
-	case present:
-		if slices.Contains(s.Failed, o.state) || len(s.Pending) > 0 && !slices.Contains(s.Pending, o.state) {
-			return unexpected
+	case sawPresent:
+		pending := len(s.Pending) == 0 || slices.Contains(s.Pending, o.state)
+		if !pending || slices.Contains(s.Failed, o.state) {
+			return stateUnexpected
 		}
 	}
 	return keepWaiting
+}
+
+func (s *States[S]) isTarget(o observation[S]) bool {
+	if o.kind == sawAbsent {
+		return s.Gone
+	}
+	return o.kind == sawPresent && slices.Contains(s.Target, o.state)
 }
 
 // ForState calls refresh until the resource reaches a target of s, with the
@@ -140,9 +149,9 @@ func ForState[T any, S comparable](ctx context.Context, p Policy, s States[S], r
 	if err := validateStateWait(&s, refresh); err != nil {
 		return seen.value, err
 	}
-	err := w.wait(ctx, func(ctx context.Context) result { return seen.look(ctx, &w, &s, refresh) })
-	seen.explain(w.failure, &s)
-	return seen.value, err
+	w.wait(ctx, func(ctx context.Context) result { return seen.look(ctx, &w, &s, refresh) })
+	seen.explain(&w, &s)
+	return seen.value, w.finish()
 }
 
 func validateStateWait[T any, S comparable](s *States[S], refresh func(context.Context) (T, S, error)) error {
@@ -168,21 +177,23 @@ func (t *tracker[T, S]) look(ctx context.Context, w *waiter, s *States[S], refre
 	}
 	value, state, err := refresh(ctx)
 	var o observation[S]
-	if !isFailure(err) {
-		o.kind, o.state, t.value = present, state, value
-	} else if m := markOf(err); m.kind == unmarked && isAbsent(err) {
-		o.kind, o.at = absent, w.elapsed()
-	} else if m.kind == permanent && isAbsent(err) {
-		o.kind = gone
+	switch m := markOf(err); {
+	case !isFailure(err):
+		o = observation[S]{kind: sawPresent, state: state}
+		t.value = value
+	case m.kind == markNone && isAbsent(err):
+		o = observation[S]{kind: sawAbsent, at: w.elapsed()}
+	case m.kind == markPermanent && isAbsent(err):
+		o.kind = sawGone
 	}
-	if o.kind != unknown {
+	if o.kind != sawNothing {
 		t.last = o
 		if w.observed() {
 			w.event.State = t.state()
 		}
 	}
 	decision := s.judge(&t.history, o)
-	if decision == reached && o.kind != present {
+	if decision == targetReached && o.kind != sawPresent {
 		t.value = *new(T)
 	}
 	return result{decision, err}
@@ -191,21 +202,24 @@ func (t *tracker[T, S]) look(ctx context.Context, w *waiter, s *States[S], refre
 // state returns the last state seen, as text.
 func (t *tracker[T, S]) state() string {
 	switch t.last.kind {
-	case unknown:
+	case sawNothing:
 		return ""
-	case absent, gone:
+	case sawAbsent, sawGone:
 		return absentState
 	default:
 		return fmt.Sprint(t.last.state)
 	}
 }
 
-// explain adds the states to e, if it is not nil.
-func (t *tracker[T, S]) explain(e *Error, s *States[S]) {
+// explain adds the states to the error of w, if it gave up.
+func (t *tracker[T, S]) explain(w *waiter, s *States[S]) {
+	e := w.failure
 	if e == nil {
 		return
 	}
-	e.State, e.wanted = t.state(), s.wantedText()
+	e.State = t.state()
+	e.wanted = s.wantedText()
+	w.event.Wanted = e.wanted
 	if e.Cause == errUnexpectedState {
 		e.Cause = &UnexpectedStateError{State: e.State, ExpectedState: s.wanted()}
 	}

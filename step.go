@@ -60,14 +60,15 @@ func StepState[T any, S comparable](ctx context.Context, p Policy, s States[S], 
 	}
 	seen := tracker[T, S]{history: w.saved.history}
 	after := w.step(&seen.history, func(ctx context.Context) result { return seen.look(ctx, &w.waiter, &s, refresh) })
-	seen.explain(w.failure, &s)
+	seen.explain(&w.waiter, &s)
+	err := w.finish()
 	return Step[T]{
 		Value:      seen.value,
-		Seen:       seen.last.kind == present,
-		Done:       w.err == nil && after == 0,
+		Seen:       seen.last.kind == sawPresent,
+		Done:       err == nil && after == 0,
 		After:      after,
 		Checkpoint: w.saved.String(),
-	}, w.err
+	}, err
 }
 
 func validateStepPolicy(p *Policy) error {
@@ -96,11 +97,12 @@ func (w *stepper) restore(ctx context.Context, text string) (err error) {
 	w.unixStart = unix
 	text = strings.TrimSpace(text)
 	if text == "" {
-		w.fresh, w.saved = true, checkpoint{phase: waiting, start: unix, pause: w.fit(w.policy.Delay, 0).length}
+		w.fresh = true
+		w.saved = checkpoint{phase: phaseWaiting, start: unix, pause: w.fit(w.policy.Delay, 0).length}
 		return nil
 	}
 	w.saved, err = parseCheckpoint(text)
-	if err != nil || w.saved.phase == done {
+	if err != nil || w.saved.phase == phaseDone {
 		return err
 	}
 	// If the clock has gone back, the wait goes on from its last step, so that
@@ -110,8 +112,10 @@ func (w *stepper) restore(ctx context.Context, text string) (err error) {
 	if w.rewound {
 		w.now = min(w.saved.last, unix)
 	}
-	w.start, w.unixStart = w.start-w.now, unix-w.now
-	w.attempts, w.schedule.number = w.saved.attempts, w.saved.pauseNumber
+	w.start -= w.now
+	w.unixStart = unix - w.now
+	w.attempts = w.saved.attempts
+	w.schedule.number = w.saved.pauseNumber
 	return nil
 }
 
@@ -121,7 +125,7 @@ func unixNow() time.Duration { return max(time.Duration(time.Now().UnixNano()), 
 // step makes the attempt, if one is due, and returns the time to the next.
 func (w *stepper) step(h *history, look func(context.Context) result) time.Duration {
 	if early := w.timeLeft(); early > 0 {
-		w.repeatLimit(add(w.now, early))
+		w.repeatLimit(saturatingAdd(w.now, early))
 		return early
 	}
 	if w.contextEnded() {
@@ -134,12 +138,13 @@ func (w *stepper) step(h *history, look func(context.Context) result) time.Durat
 		return 0
 	}
 	if d, ok := w.attemptLimit(); ok {
-		defer w.limit(d)()
+		cancel := w.limit(d)
+		defer cancel()
 	}
 	w.attempts++
 	out := w.conclude(w.try(look), h)
 	if w.observed() {
-		w.report(out)
+		w.reportAttempt(out)
 	}
 	if out.final {
 		return 0
@@ -151,11 +156,12 @@ func (w *stepper) step(h *history, look func(context.Context) result) time.Durat
 // failed by, if that still stands for the attempt that is due. Otherwise a
 // status would flap between failed and waiting.
 func (w *stepper) repeatLimit(due time.Duration) {
-	p, c := &w.policy, &w.saved
+	p := &w.policy
+	c := &w.saved
 	switch {
 	case !c.phase.afterFailure() || c.history.streak > 0:
 		return
-	case c.phase == late && p.Timeout != 0 && due >= p.Timeout:
+	case c.phase == phaseLate && p.Timeout != 0 && due >= p.Timeout:
 		w.fail(ErrWaitTimeout)
 		w.failure.timeout = p.Timeout
 	case p.Attempts > 0 && c.attempts >= p.Attempts:
@@ -164,6 +170,7 @@ func (w *stepper) repeatLimit(due time.Duration) {
 		return
 	}
 	w.failure.Elapsed = c.last
+	w.finalSent = true // by the call that failed
 }
 
 // timeLeft returns the time until an attempt is due.
@@ -171,8 +178,8 @@ func (w *stepper) timeLeft() time.Duration {
 	if w.rewound {
 		return 0
 	}
-	due := add(w.saved.last, w.capped(w.saved.pause))
-	if timeout := w.policy.Timeout; timeout != 0 && w.saved.phase == waiting {
+	due := saturatingAdd(w.saved.last, w.capped(w.saved.pause))
+	if timeout := w.policy.Timeout; timeout != 0 && w.saved.phase == phaseWaiting {
 		due = min(due, max(timeout, 0))
 	}
 	return due - w.now
@@ -184,129 +191,16 @@ func (w *stepper) noLastAttempt() bool {
 	if p.Timeout < 0 {
 		return w.fresh
 	}
-	return w.saved.phase == waiting && p.Grace < 0 && p.Timeout > 0 && w.now == p.Timeout
+	atTimeout := p.Timeout > 0 && w.now == p.Timeout
+	return atTimeout && p.Grace < 0 && w.saved.phase == phaseWaiting
 }
 
 // attemptLimit returns when the callback's context ends, if the policy says.
 func (w *stepper) attemptLimit() (time.Duration, bool) {
 	p := &w.policy
-	if p.Timeout == 0 || p.Grace < 0 && w.now >= p.Timeout {
+	lateWithoutGrace := p.Grace < 0 && w.now >= p.Timeout
+	if p.Timeout == 0 || lateWithoutGrace {
 		return 0, false
 	}
-	return add(max(p.Timeout, w.now), p.grace()), true
-}
-
-// conclude decides what follows an attempt, and updates the checkpoint.
-func (w *stepper) conclude(res result, h *history) outcome {
-	switch {
-	case w.saved.phase == done:
-		return w.afterSuccess(res, h)
-	case w.saved.phase.afterFailure():
-		return w.afterFailure(res, h)
-	}
-	return w.whileWaiting(res, h)
-}
-
-// whileWaiting decides as ForState would. The other phases come here too, with
-// whatever is not special to them.
-func (w *stepper) whileWaiting(res result, h *history) outcome {
-	out := w.decide(res)
-	switch {
-	case res.decision == reached:
-		w.saved = checkpoint{phase: done}
-	case !out.final:
-		w.save(waiting, h, out.next.length)
-	case w.saved.phase.afterFailure():
-		w.failAgain(h, w.owedPause(res))
-	default:
-		w.save(w.failedPhase(), h, w.owedPause(res))
-	}
-	return out
-}
-
-func (w *stepper) afterSuccess(res result, h *history) outcome {
-	if res.decision == confirming {
-		res.decision = reached
-	}
-	if res.decision != errored {
-		return w.whileWaiting(res, h)
-	}
-	// Nothing shows that the target is lost, so no wait is running, and no limit
-	// applies. Nor is there a count of such failures to back off by.
-	m := markOf(res.err)
-	if !m.retries() || contextErr(w.caller) != nil {
-		out := w.decide(res)
-		if out.final {
-			return out
-		}
-	}
-	w.event.Err = consume(res.err)
-	if m.kind == delayed {
-		return outcome{next: pause{length: w.capped(m.delay)}}
-	}
-	return outcome{next: pause{length: w.capped(w.policy.longestPause())}}
-}
-
-func (w *stepper) afterFailure(res result, h *history) outcome {
-	if res.decision == confirming {
-		// The limits no longer apply, or a late streak could never complete.
-		w.record(res, markOf(res.err))
-		w.schedule.advance(false)
-		d := w.owedPause(res)
-		w.save(w.saved.phase, h, d)
-		return outcome{next: pause{length: d}}
-	}
-	return w.whileWaiting(res, h)
-}
-
-// owedPause returns the pause that must follow res, even if the wait has failed.
-func (w *stepper) owedPause(res result) time.Duration {
-	switch m := markOf(res.err); {
-	case m.kind == delayed && (res.decision == errored || res.decision == confirming):
-		return w.capped(m.delay)
-	case res.decision == confirming:
-		return w.capped(w.policy.pause(w.schedule.number))
-	}
-	return 0
-}
-
-// failedPhase returns the phase that follows the error of this call.
-func (w *stepper) failedPhase() phase {
-	if w.failure != nil && w.failure.timeout != 0 {
-		return late
-	}
-	return failed
-}
-
-// sinceStart is elapsed by the wall clock, which may have gone back.
-func (w *stepper) sinceStart() time.Duration { return max(unixNow()-w.unixStart, 0) }
-
-func (w *stepper) save(p phase, h *history, pause time.Duration) {
-	last := w.sinceStart()
-	h.absentSince = min(h.absentSince, last)
-	w.saved = checkpoint{phase: p, start: w.unixStart, last: last, pause: pause, attempts: w.attempts, pauseNumber: w.schedule.number, history: *h}
-}
-
-// failAgain is save for a failure that follows another. It changes as little of
-// the checkpoint as it can, and so of the error, whose text may be saved too.
-func (w *stepper) failAgain(h *history, owed time.Duration) {
-	c := &w.saved
-	if c.history.streak > 0 {
-		c.history.streak, c.pause = 0, 0
-	}
-	if h.absences == 0 {
-		c.history = history{}
-	}
-	if owed > 0 {
-		// An early call has only the checkpoint to tell which limit stands.
-		now := w.sinceStart()
-		c.phase, c.start, c.last = w.failedPhase(), w.unixStart, min(c.last, now)
-		c.pause, c.history.absentSince = add(now-c.last, owed), min(c.history.absentSince, c.last)
-		if w.failure != nil && w.failure.Cause == ErrExhausted {
-			c.attempts = max(c.attempts, w.policy.Attempts)
-		}
-	}
-	if e := w.failure; e != nil && e.contextErr == nil {
-		e.Attempts, e.Elapsed = c.attempts, max(c.last, e.timeout)
-	}
+	return saturatingAdd(max(p.Timeout, w.now), p.grace()), true
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A checkpoint is a StepState wait between two calls. Its text is a stored
-// format, described in docs/scale.md: every later release must read version 1.
+// format, described in docs/controllers.md: every later release must read version 1.
 type checkpoint struct {
 	phase       phase
 	start       time.Duration // from the Unix epoch
@@ -24,24 +24,24 @@ type checkpoint struct {
 type phase string
 
 const (
-	waiting phase = "wait"
-	failed  phase = "fail" // a call has failed; the wait may yet go on
-	late    phase = "late" // a call has reported the timeout
-	done    phase = "done"
+	phaseWaiting phase = "wait"
+	phaseFailed  phase = "fail" // a call has failed; the wait may yet go on
+	phaseLate    phase = "late" // a call has reported the timeout
+	phaseDone    phase = "done"
 )
 
 // afterFailure reports whether the wait has returned an error, and not gone on since.
-func (p phase) afterFailure() bool { return p == failed || p == late }
+func (p phase) afterFailure() bool { return p == phaseFailed || p == phaseLate }
 
 const (
 	checkpointVersion = "v1"
-	doneCheckpoint    = checkpointVersion + "." + string(done)
+	doneCheckpoint    = checkpointVersion + "." + string(phaseDone)
 	maxCheckpointLen  = 128
 	maxCount          = 999_999_999 // counts stop here, to stay within maxCheckpointLen
 )
 
 func (c *checkpoint) String() string {
-	if c.phase == done {
+	if c.phase == phaseDone {
 		return doneCheckpoint
 	}
 	since := "-"
@@ -56,14 +56,15 @@ func (c *checkpoint) String() string {
 func parseCheckpoint(text string) (checkpoint, error) {
 	switch {
 	case text == doneCheckpoint:
-		return checkpoint{phase: done}, nil
+		return checkpoint{phase: phaseDone}, nil
 	case len(text) > maxCheckpointLen:
 		return checkpoint{}, invalid("checkpoint", "is longer than "+strconv.Itoa(maxCheckpointLen)+" bytes")
 	case !strings.HasPrefix(text, checkpointVersion+"."):
 		return checkpoint{}, invalid("checkpoint", strconv.Quote(text)+" has an unknown format version")
 	}
 	// Printing what was read, and comparing, checks the syntax and the checksum.
-	if c, ok := scanCheckpoint(strings.Split(text, ".")); ok && c.plausible() && c.String() == text {
+	c, ok := scanCheckpoint(strings.Split(text, "."))
+	if ok && c.plausible() && c.String() == text {
 		return c, nil
 	}
 	return checkpoint{}, invalid("checkpoint", strconv.Quote(text)+" is damaged")
@@ -84,8 +85,13 @@ func scanCheckpoint(fields []string) (c checkpoint, ok bool) {
 	duration := func(i int) time.Duration { return time.Duration(number(i, math.MaxInt64)) }
 	count := func(i int) int { return int(number(i, maxCount)) }
 	c = checkpoint{
-		phase: phase(fields[1]), start: duration(2), last: duration(3), pause: duration(4),
-		attempts: count(5), pauseNumber: count(6), history: history{streak: count(7), absentSince: duration(8)},
+		phase:       phase(fields[1]),
+		start:       duration(2),
+		last:        duration(3),
+		pause:       duration(4),
+		attempts:    count(5),
+		pauseNumber: count(6),
+		history:     history{streak: count(7), absentSince: duration(8)},
 	}
 	if fields[8] != "-" {
 		c.history.absences = 1
@@ -95,9 +101,8 @@ func scanCheckpoint(fields []string) (c checkpoint, ok bool) {
 
 // plausible reports whether some wait could have reached c.
 func (c *checkpoint) plausible() bool {
-	return (c.phase == waiting || c.phase.afterFailure()) &&
-		c.last <= maxDuration-c.start &&
-		c.pauseNumber <= c.attempts &&
-		c.history.streak <= c.attempts &&
-		c.history.absentSince <= c.last
+	knownPhase := c.phase == phaseWaiting || c.phase.afterFailure()
+	timesFit := c.last <= maxDuration-c.start && c.history.absentSince <= c.last
+	countsFit := c.pauseNumber <= c.attempts && c.history.streak <= c.attempts
+	return knownPhase && timesFit && countsFit
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 )
 
@@ -63,7 +62,11 @@ func RetryContext(ctx context.Context, timeout time.Duration, f RetryFunc) error
 		return invalid("RetryFunc", "is nil")
 	}
 	// The names of these states show in the text of a TimeoutError.
-	const success, again, quit = "success", "retryableerror", "quit"
+	const (
+		success = "success"
+		again   = "retryableerror"
+		quit    = "quit"
+	)
 	c := stateChange{conf: &StateChangeConf{
 		Pending:    []string{again},
 		Target:     []string{success},
@@ -81,37 +84,5 @@ func RetryContext(ctx context.Context, timeout time.Duration, f RetryFunc) error
 			return refreshed{state: quit, err: failure.Err}
 		}
 	})
-	return ordinary(cmp.Or(c.last.failure(), err))
+	return notNote(cmp.Or(c.last.failure(), err))
 }
-
-// A TimeoutError reports that a [StateChangeConf] ran out of time.
-type TimeoutError struct {
-	LastError     error // nil unless a refresh failed from the deadline on
-	LastState     string
-	Timeout       time.Duration
-	ExpectedState []string
-}
-
-func (e *TimeoutError) Error() string {
-	s := "timeout while waiting for resource to be gone"
-	if len(e.ExpectedState) > 0 {
-		s = "timeout while waiting for state to become '" + strings.Join(e.ExpectedState, ", ") + "'"
-	}
-	var details []string
-	if e.LastState != "" {
-		details = append(details, "last state: '"+e.LastState+"'")
-	}
-	if e.Timeout > 0 {
-		details = append(details, "timeout: "+e.Timeout.String())
-	}
-	if len(details) > 0 {
-		s += " (" + strings.Join(details, ", ") + ")"
-	}
-	if e.LastError != nil {
-		s += ": " + e.LastError.Error()
-	}
-	return s
-}
-
-// Unwrap returns LastError.
-func (e *TimeoutError) Unwrap() error { return e.LastError }

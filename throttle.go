@@ -1,27 +1,26 @@
 package wait
 
 import (
-	"container/list"
 	"sync"
 	"time"
 )
 
 // A Throttle paces all the waits that call one API. Waits that each back off
-// alone still swamp a shared quota. Those that share a Throttle take turns, at
-// a rate that it learns from the API's refusals. It delays attempts, and never
-// fails one.
+// alone still swamp a shared quota. Those that share a Throttle queue for their
+// attempts, at a rate that it learns from the API's refusals.
 //
 // A refusal is an error marked [Throttled] or [RetryAfter]. Many refusals have
 // nothing to do with the rate, so the Throttle slows nobody until it has seen
-// the API refuse several callers at once. While the API refuses everything, it
+// the API refuse several callers at once. If a lower rate does not stop the
+// refusals, it stops pacing for a while. While the API refuses everything, it
 // lets single calls through, 1 to 10 seconds apart. A RetryAfter holds only the
 // wait that got it.
 //
-// First attempts and later ones take turns in alternation, each in order of
-// arrival, so that new work does not queue behind a crowd of polls. A first
-// attempt that is refused counts as first for three more tries. A wait's last
-// attempt goes to the front. Time in the queue counts toward Policy.Timeout. A
-// turn is not held during the attempt, so nested waits cannot deadlock.
+// Polls, which are attempts that follow one that worked, alternate in the queue
+// with all other attempts, so that new work does not wait behind a crowd of polls.
+// New work keeps that priority for three refusals. A wait's last attempt goes to
+// the front. Time in the queue counts toward Policy.Timeout, so a wait can time
+// out there. Nothing is held during an attempt, so nested waits cannot deadlock.
 //
 // A Throttle belongs on whatever makes the call: a [Policy], or a [Batch] and
 // then not its waiters' Policy. The zero value is ready to use, costs no delay
@@ -31,15 +30,13 @@ type Throttle struct {
 	// pushes back. Set it before first use.
 	MaxRate float64
 
-	mu        sync.Mutex
-	lines     [lineCount]list.List // of *ticket
-	tickets   int                  // handed out so far
-	laterNext bool                 // the last turn went to a first attempt
-	now       time.Time            // the latest reading of the clock
-	lastTurn  time.Time
-	pace      pace
-	quota     quota
-	refusal   error // the latest
+	mu         sync.Mutex
+	now        time.Time // the latest reading of the clock
+	lastPermit time.Time
+	queue      queue
+	learner    learner
+	quota      quota
+	refusal    error // the latest
 }
 
 // SetQuota tells t what the API's latest reply said of its quota, as in the
@@ -49,20 +46,27 @@ type Throttle struct {
 // reset is the time until the end of a window, until a bucket is full, or until
 // the oldest call expires. It may be rounded, and replies may come out of order.
 //
-// First attempts then wait only when nothing remains, so a job that fits the
-// quota is not slowed. Later attempts are polls: they spend four fifths of the
-// quota freely, and the rest is spread over the time to the reset. One turn is
-// given at least every 30 seconds, so that a wrong figure corrects itself. If
-// the API accepts such a call and again says that nothing remains, its figures
-// are ignored until it refuses one. They are also ignored for ten minutes after one
-// has jumped up before its reset, since the API then has several quotas.
+// Polls then spend four fifths of the quota freely, and the rest is spread over
+// the time to the reset. Other attempts wait only when nothing remains, so a job
+// that fits the quota is not slowed. One attempt goes at least every 30 seconds,
+// so that a wrong report corrects itself.
+//
+// The reports are ignored:
+//
+//   - if the API accepts a call before the reset and again says that nothing
+//     remains, or keeps accepting calls and has never said anything else, until it
+//     refuses a call
+//   - for ten minutes after the count has jumped up before its reset, since the API
+//     then has several quotas
+//   - for a quota of under three calls that resets within 3 seconds, since whole
+//     seconds hide its rate
 func (t *Throttle) SetQuota(remaining int, reset time.Duration) {
 	if t == nil || remaining < 0 || reset < 0 {
 		return
 	}
 	t.lock()
 	defer t.mu.Unlock()
-	t.quota.set(t.now, remaining, reset)
+	t.quota.set(quotaReport{remaining: remaining, reset: reset, at: t.now})
 	t.wakeNext()
 }
 
@@ -74,240 +78,120 @@ func (t *Throttle) validate(owner string) error {
 	return nil
 }
 
-// lock locks t and reads the clock. If that has gone back, as it does between
-// two synctest bubbles that share a Throttle, t forgets what it has learned.
+// lock locks t and brings it up to the present. If the clock has gone back, as it
+// does between two synctest bubbles that share a Throttle, t forgets what it has
+// learned.
 func (t *Throttle) lock() {
 	t.mu.Lock()
 	now := time.Now()
 	if now.Before(t.now) {
-		t.lastTurn, t.pace, t.quota, t.refusal = time.Time{}, pace{}, quota{}, nil
+		t.lastPermit = time.Time{}
+		t.learner = learner{}
+		t.quota = quota{}
+		t.refusal = nil
 	}
 	t.now = now
+	t.learner.advance(now)
 }
 
-// A caller is what a Throttle needs to know of whoever asks for a turn.
-type caller struct {
-	later    bool // it has had its first attempt, which takes a few tries if it is refused
-	last     bool // it will have no other
+// latestRefusal returns the text of the latest refusal, if there has been one.
+func (t *Throttle) latestRefusal() string {
+	t.mu.Lock()
+	refusal := t.refusal
+	t.mu.Unlock()
+	return textOf(refusal)
+}
+
+// A priority is what a Throttle needs to know of the caller that asks for a permit.
+type priority struct {
+	later    bool // its last attempt worked, or it is no longer new work for other reasons
+	last     bool // it will have no other attempt
 	refusals int  // how many of its attempts in a row the API has refused
 }
 
-func (c caller) fresh() bool { return c.refusals == 0 }
+// maxRefusals is how often in a row a caller may be refused before its resource is
+// taken to be locked.
+const maxRefusals = 3
 
-// A turn allows one attempt. The zero value is that of no Throttle.
-type turn struct {
-	caller
+// fresh reports whether the caller's last attempt, if any, was not refused.
+func (p priority) fresh() bool { return p.refusals == 0 }
+
+func (p priority) isPoll() bool { return p.later && p.fresh() && !p.last }
+
+// after returns the priority that follows an attempt that returned err.
+func (p priority) after(err error) priority {
+	if markOf(err).refusal() {
+		return priority{later: p.later || p.refusals >= maxRefusals, refusals: p.refusals + 1}
+	}
+	return priority{later: err == nil}
+}
+
+// A permit allows one attempt. The zero value is that of no Throttle.
+type permit struct {
+	priority
 	throttle *Throttle
-	at       time.Time
-	cuts     int    // how many cuts the pace had made
-	test     int    // the number of the test that the turn is part of, or 0
-	figure   figure // of the quota, when the turn was given
-	doubts   int    // what it adds to those of the quota if it is accepted; 0 unless that was spent
+	asked    time.Time
+	at       time.Time // when it was given
+
+	decreases int // how many the learner had made
+	test      int // the number of the learner's test that the attempt is part of, or 0
+
+	quotaReport quotaReport // the latest, when the permit was given
+	quotaSpent  bool        // no call was thought to remain
 }
 
-// The queue has one line for each kind of caller.
-const (
-	firstLine = iota
-	refusedFirstLine
-	laterLine
-	refusedLaterLine
-	lastLine
-	lineCount
-)
-
-func (c caller) line() int {
-	switch {
-	case c.last:
-		return lastLine
-	case c.later && c.fresh():
-		return laterLine
-	case c.later:
-		return refusedLaterLine
-	case c.fresh():
-		return firstLine
-	default:
-		return refusedFirstLine
-	}
-}
-
-// A ticket is a place in the queue. The ticket that is next owns the timer.
-type ticket struct {
-	caller
-	number int
-	place  *list.Element
-	wake   chan struct{} // signals that the ticket may be next
-}
-
-// take waits for a turn for c, whose attempt is its last from the moment
-// lastFrom of r. It reports false if r's context ends first. A nil t never waits.
-func (t *Throttle) take(r *run, c caller, lastFrom time.Duration) (taken turn, ok bool) {
-	if t == nil {
-		return turn{}, true
-	}
-	taken, tk := t.enter(c)
-	if tk == nil {
-		return taken, true
-	}
-	entered := r.elapsed()
-	queue := run{ctx: r.ctx, wake: tk.wake}
-	r.ended = queue.loop(pause{}, func() outcome {
-		var left time.Duration
-		now := r.elapsed()
-		taken, left = t.advance(tk, now >= lastFrom)
-		if now < lastFrom && lastFrom < maxDuration {
-			left = min(left, lastFrom-now)
-		}
-		if left == maxDuration {
-			return outcome{next: pause{kind: indefinite}}
-		}
-		return outcome{next: pause{length: left}, final: left == 0}
-	})
-	r.event.Queued = r.elapsed() - entered
-	if r.ended != nil {
-		t.leave(tk)
-	}
-	return taken, r.ended == nil
-}
-
-// enter returns a turn if one is free now, and otherwise a ticket.
-func (t *Throttle) enter(c caller) (turn, *ticket) {
-	t.lock()
-	defer t.mu.Unlock()
-	if next, _ := t.next(); next == nil {
-		t.pace.arrive(t.now, c)
-		if t.delay(c) == 0 {
-			return t.give(c), nil
-		}
-	}
-	t.tickets++
-	tk := &ticket{caller: c, number: t.tickets, wake: make(chan struct{}, 1)}
-	tk.place = t.lines[c.line()].PushBack(tk)
-	return turn{}, tk
-}
-
-// advance gives tk its turn and returns 0, or else returns the time until it
-// should ask again. That is maxDuration unless it is next.
-func (t *Throttle) advance(tk *ticket, last bool) (turn, time.Duration) {
-	t.lock()
-	defer t.mu.Unlock()
-	if last && !tk.last {
-		t.lines[tk.line()].Remove(tk.place)
-		tk.last, tk.place = true, t.lines[lastLine].PushBack(tk)
-	}
-	next, left := t.next()
-	switch {
-	case next != tk:
-		t.wakeNext()
-		return turn{}, maxDuration
-	case left > 0:
-		return turn{}, left
-	}
-	t.lines[tk.line()].Remove(tk.place)
-	taken := t.give(tk.caller)
-	t.wakeNext()
-	return taken, 0
-}
-
-func (t *Throttle) leave(tk *ticket) {
-	t.lock()
-	defer t.mu.Unlock()
-	t.lines[tk.line()].Remove(tk.place)
-	t.wakeNext()
-}
-
-// next returns the ticket whose turn is due soonest, or nil, and the time until then.
-func (t *Throttle) next() (next *ticket, left time.Duration) {
-	for i := range t.lines {
-		front := t.lines[i].Front()
-		if i == firstLine && t.pace.closed() {
-			front = t.lines[i].Back() // the newest is the least like those that were refused
-		}
-		if front != nil {
-			tk := front.Value.(*ticket)
-			if d := t.delay(tk.caller); next == nil || d < left || d == left && t.precedes(tk, next) {
-				next, left = tk, d
-			}
-		}
-	}
-	return next, left
-}
-
-// precedes orders two tickets of different lines that are due at the same moment.
-func (t *Throttle) precedes(a, b *ticket) bool {
-	switch {
-	case a.last != b.last:
-		return a.last
-	case t.pace.probing() && a.refusals != b.refusals:
-		return a.refusals < b.refusals
-	case a.later != b.later:
-		return a.later == t.laterNext
-	default:
-		return a.number < b.number
-	}
-}
-
-func (t *Throttle) wakeNext() {
-	if next, _ := t.next(); next != nil && len(next.wake) == 0 {
-		next.wake <- struct{}{}
-	}
-}
-
-// delay returns the time until c may have a turn.
-func (t *Throttle) delay(c caller) time.Duration {
-	left := max(t.pace.delay(t.now, c), t.quota.delay(t.now, c), 0)
+// delay returns the time until a caller may have a permit.
+func (t *Throttle) delay(p priority) time.Duration {
+	left := max(t.learner.delay(t.now, p), t.quota.delay(t.now, p), 0)
 	if t.MaxRate > 0 {
-		left = max(left, gapAt(t.MaxRate)-t.now.Sub(t.lastTurn))
+		left = max(left, gapAt(t.MaxRate)-t.now.Sub(t.lastPermit))
 	}
 	return left
 }
 
-func (t *Throttle) give(c caller) turn {
-	u := turn{caller: c, throttle: t, at: t.now}
-	t.lastTurn, t.laterNext = t.now, !c.later
-	t.pace.give(&u)
-	t.quota.give(&u)
-	return u
+// gapAt returns the time between two permits at the given rate.
+func gapAt(rate float64) time.Duration { return scale(time.Second, 1/rate) }
+
+func (t *Throttle) grant(p priority, asked time.Time) permit {
+	granted := permit{priority: p, throttle: t, asked: asked, at: t.now}
+	t.lastPermit = t.now
+	t.queue.laterIsNext = !p.later
+	t.learner.grant(&granted)
+	t.quota.grant(&granted)
+	return granted
 }
 
-// report tells the Throttle, if there is one, how the attempt ended. It returns
-// the caller as it will ask for its next turn.
-func (u turn) report(err error) caller {
-	t := u.throttle
+// report tells the Throttle, if there is one, how the attempt ended.
+func (p *permit) report(err error) {
+	t := p.throttle
 	if t == nil {
-		return caller{}
+		return
 	}
-	refused := markOf(err).refusal()
+	m := markOf(err)
 	t.lock()
 	defer t.mu.Unlock()
-	defer t.wakeNext()
-	t.quota.ended()
-	if refused {
+	t.quota.release(p)
+	if m.refusal() {
 		t.refusal = err
 		explained := t.quota.refused(t.now)
 		if !explained {
-			t.pace.refused(t.now, u)
+			t.learner.refused(t.now, p, m.delay)
 		}
-		return caller{later: u.later || u.refusals >= mostRefusals, refusals: u.refusals + 1}
+	} else {
+		t.learner.accepted(t.now, p)
+		dropped := t.quota.accepted(t.now, p)
+		if dropped {
+			t.learner.slowStart(t.now)
+		}
 	}
-	t.pace.accepted(t.now, u)
-	figuresEnded := t.quota.accepted(t.now, u)
-	if figuresEnded {
-		t.pace.startSlowly(t.now)
-	}
-	return caller{later: true}
+	t.wakeNext()
 }
 
-// forgo tells the Throttle, if there is one, that no attempt was made.
-func (u turn) forgo() {
-	if t := u.throttle; t != nil {
+// release tells the Throttle, if there is one, that no attempt was made.
+func (p *permit) release() {
+	if t := p.throttle; t != nil {
 		t.lock()
 		defer t.mu.Unlock()
-		t.quota.ended()
+		t.quota.release(p)
 	}
-}
-
-func (t *Throttle) latestRefusal() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.refusal
 }

@@ -5,250 +5,331 @@ import (
 	"time"
 )
 
-// A pace is what a Throttle has learned from refusals.
+// A learner finds the rate at which an API accepts calls, from its refusals.
 //
 // A refusal may mean too high a rate, but just as well a locked resource or load
 // shedding. So it only starts a test: the next four fresh callers, whose last
 // attempt was not refused, go at once. A spent quota refuses nearly all of them,
-// and the other causes do not. Two acceptances pass the test, and double the rate
-// if there is one. Three refusals fail it and cut the rate to a little under what
-// the API has been accepting. So does a long lead of refusals over acceptances.
-// A test costs refusals, so under steady traffic the next two cuts need none.
+// and the other causes do not. If the test fails, the rate decreases to a little
+// under what the API has been accepting.
 //
-// After a cut the rate grows slowly at first, since the quota is probably near,
-// and then ever faster, since it may have been lifted. But some cuts are only a
-// guess, such as the first, and after those the rate doubles each second.
+//	From                 When                                         To
+//	unlimited, doubling, a test fails, or refusals far outnumber      unconfirmed
+//	or steady            acceptances
+//	                     the same, after three decreases in vain      suspended
+//	unconfirmed          a call is accepted, and the rate is a guess  doubling
+//	                     a call is accepted                           steady
+//	                     three calls are refused                      outage
+//	outage               a call is accepted                           doubling
+//	                     the same, soon after the last outage         steady
+//	doubling or steady   the rate has grown beyond any API's          unlimited
+//	suspended            two minutes have passed                      unlimited
+//	                     far more calls are refused than before       unconfirmed
 //
-// If calls are refused after a cut and none is accepted, the API is closed: by an
-// outage, a spent window or a lock-out. Single probes go out, and once one is
-// accepted the rate doubles each second. If the API soon closes again it probably
-// has a short window, and the average rate between the two openings is tried.
-//
-// Replies to calls from before a cut say nothing about it.
-type pace struct {
-	rate      float64   // turns a second, as of since; 0: no limit
-	since     time.Time // when the rate began to grow
-	doubling  bool
-	roundTrip time.Duration // of the refusal that caused the last cut
+// Each rule and constant is here because the simulation in compare/internal/sim
+// does worse without it, on the kind of API that its comment names.
+type learner struct {
+	state     learnerState
+	rate      float64   // permits a second, as of rateAt
+	rateAt    time.Time // when the rate began to grow
+	guessed   bool      // little was known of the quota at the last decrease
+	roundTrip time.Duration
 
-	cuts     int
-	cutAt    time.Time
-	unproven bool // no call has been accepted since the last cut
-	untested int  // how many more cuts need no test
-
-	lead int // of refusals over acceptances, since the last cut
-	calm int // acceptances since the last refusal
+	decreases      int // so far; replies to calls from before the last say nothing of it
+	decreasedAt    time.Time
+	sinceDecrease  tally
+	excessRefusals int // over acceptances, since the last decrease
+	untested       int // how many more decreases need no test
 
 	tests int // started so far
 	test  test
 
-	openedAt, averagedAt time.Time
-	sinceOpened          int // acceptances
+	vain       vainDecreases
+	suspension suspension
+	outages    outages
+	recent     recentRate
 
-	lastTurn, lastFreshTurn time.Time
-	freshRefusal            time.Time // the latest, while the API was open
-
-	acceptedRate float64 // recent calls a second, as of acceptedAt
-	acceptedAt   time.Time
+	lastPermit      time.Time
+	lastFreshPermit time.Time
 }
 
-type test struct {
-	number            int // 0: none is running
-	turnsLeft         int
-	accepted, refused int
-}
+type learnerState uint8
 
-// The constants are tuned on the simulation in compare/battery_test.go.
 const (
-	testTurns, testPasses, testFails = 4, 2, 3
-
-	longLead     = 8 // of refusals, which cuts the rate
-	closingLead  = 3 // the same after a cut, which shows that the API is closed
-	mostRefusals = 3 // in a row; after that a caller's resource may be locked
-
-	cutFactor   = 0.85
-	lowestRate  = 0.1
-	initialRate = 3
-	highestRate = 1e5 // above it, there is no limit
-
-	// The rate is e times higher after one period, and e⁴ after two.
-	growthPeriod, roundTripsInAPeriod = 30 * time.Second, 6
-
-	shortWindow = 35 * time.Second
-	fewCalls    = 5 // too few to take an average of
+	stateUnlimited   learnerState = iota
+	stateUnconfirmed              // the rate has decreased, and no call has been accepted since
+	stateOutage                   // the API refuses everything, so single probes go out
+	stateDoubling                 // the quota is unknown, so the rate doubles each second
+	stateSteady                   // the quota is near, so the rate grows slowly at first
+	stateSuspended                // pacing does not help, so there is none
 )
 
-func (p *pace) closed() bool { return p.unproven && p.lead >= closingLead }
+const (
+	decreaseFactor = 0.85
+	lowestRate     = 0.1
+	guessedRate    = 3
+	highestRate    = 1e5
 
-// probing reports whether p has more to learn from fresh callers than from others.
-func (p *pace) probing() bool { return p.test.turnsLeft > 0 || p.closed() }
+	testSize   = 4
+	testPasses = 2 // acceptances
+	testFails  = 3 // refusals
 
-// current returns the rate at now, or +Inf if there is no limit.
-func (p *pace) current(now time.Time) float64 {
-	var growth float64
-	switch age := float64(now.Sub(p.since)); {
-	case p.rate == 0:
-		return math.Inf(1)
-	case p.unproven:
-		return p.rate
-	case p.doubling:
-		growth = math.Exp2(age / float64(max(time.Second, p.roundTrip)))
+	// untestedDecreases follow a failed test without another. On a token bucket,
+	// tests would otherwise cause most of the refusals.
+	untestedDecreases = 2
+
+	// maxExcessRefusals decreases the rate without a test. That is for a burst of
+	// calls, which leaves no fresh caller to test with.
+	maxExcessRefusals = 8
+
+	outageRefusals = 3
+
+	// A steady rate is e times higher after one period, and e⁴ after two, since the
+	// quota may have been lifted. An API with slow replies needs a longer period.
+	growthPeriod        = 30 * time.Second
+	roundTripsInAPeriod = 6
+)
+
+// A tally counts replies.
+type tally struct{ accepted, refused int }
+
+type test struct {
+	number      int // 0: none is running
+	permitsLeft int
+	tally
+}
+
+// advance makes the transitions that come with time.
+func (l *learner) advance(now time.Time) {
+	switch l.state {
+	case stateDoubling, stateSteady:
+		if l.currentRate(now) > highestRate {
+			l.state = stateUnlimited
+		}
+	case stateSuspended:
+		if now.Sub(l.suspension.start) >= suspensionLength {
+			l.state = stateUnlimited
+		}
+	}
+}
+
+func (l *learner) pacing() bool { return l.state != stateUnlimited && l.state != stateSuspended }
+
+// currentRate returns the permits a second, or +Inf if there is no limit.
+func (l *learner) currentRate(now time.Time) float64 {
+	age := float64(now.Sub(l.rateAt))
+	switch l.state {
+	case stateUnconfirmed, stateOutage:
+		return l.rate
+	case stateDoubling:
+		return l.rate * math.Exp2(age/float64(max(time.Second, l.roundTrip)))
+	case stateSteady:
+		periods := age / float64(max(growthPeriod, scale(l.roundTrip, roundTripsInAPeriod)))
+		return l.rate * math.Exp(periods*periods)
 	default:
-		periods := age / float64(max(growthPeriod, scale(p.roundTrip, roundTripsInAPeriod)))
-		growth = math.Exp(periods * periods)
-	}
-	if p.rate*growth > highestRate {
-		p.rate = 0
 		return math.Inf(1)
 	}
-	return p.rate * growth
 }
 
-// delay returns the time until c may have a turn, which may be negative.
-func (p *pace) delay(now time.Time, c caller) time.Duration {
-	if p.rate == 0 || p.test.turnsLeft > 0 && c.fresh() {
+// delay returns the time until a caller may have a permit, which may be negative.
+func (l *learner) delay(now time.Time, p priority) time.Duration {
+	switch {
+	case !l.pacing() || l.joinsTest(p):
 		return 0
-	}
-	gap := gapAt(p.current(now))
-	if !p.closed() || c.last {
-		return gap - now.Sub(p.lastTurn)
-	}
-	gap = scale(gap, math.Pow(4, float64(p.lead-closingLead+1)))
-	if c.fresh() { // it must not wait behind the callers of a locked resource
-		return min(gap, time.Second) - now.Sub(p.lastFreshTurn)
-	}
-	// Each refusal lengthens the caller's own pauses too, so a few are not probed often.
-	spared := time.Duration(min(c.refusals, mostRefusals)) * time.Second
-	return min(gap, max(spared, now.Sub(p.cutAt)/100), 10*time.Second) - now.Sub(p.lastTurn)
-}
-
-// arrive notes that c has found the queue empty. If it is back from a refusal, a
-// Retry-After may have kept everyone away, and the rate has not grown meanwhile.
-func (p *pace) arrive(now time.Time, c caller) {
-	if !c.fresh() && c.refusals <= mostRefusals {
-		p.since = now.Add(-max(p.lastTurn.Sub(p.since), 0))
+	case l.state == stateOutage && !p.last:
+		return l.probeDelay(now, p)
+	default:
+		return gapAt(l.currentRate(now)) - now.Sub(l.lastPermit)
 	}
 }
 
-// heeds reports whether a refusal of c says anything of the rate. Refusals of the
-// same callers again and again say only that their resources are locked.
-func (p *pace) heeds(now time.Time, c caller) bool {
-	return c.fresh() || p.rate > 0 && c.refusals <= mostRefusals && now.Sub(p.freshRefusal) < shortWindow
+func (l *learner) joinsTest(p priority) bool { return l.test.permitsLeft > 0 && p.fresh() }
+
+// probing reports whether l has more to learn from fresh callers than from others.
+func (l *learner) probing() bool { return l.test.permitsLeft > 0 || l.state == stateOutage }
+
+func (l *learner) grant(p *permit) {
+	p.decreases = l.decreases
+	l.lastPermit = p.at
+	if p.fresh() {
+		l.lastFreshPermit = p.at
+	}
+	if l.joinsTest(p.priority) {
+		l.test.permitsLeft--
+		p.test = l.test.number
+	}
+	if l.state == stateSuspended {
+		l.suspension.calls++
+	}
 }
 
-func (p *pace) give(u *turn) {
-	u.cuts, p.lastTurn = p.cuts, u.at
-	if !u.fresh() {
+func (l *learner) inTest(p *permit) bool { return p.test != 0 && p.test == l.test.number }
+
+// accepted records an attempt that was not refused.
+func (l *learner) accepted(now time.Time, p *permit) {
+	l.recent.add(now, l.memory())
+	l.outages.acceptedSince++
+	if p.decreases != l.decreases {
 		return
 	}
-	p.lastFreshTurn = u.at
-	if p.test.turnsLeft > 0 {
-		p.test.turnsLeft--
-		u.test = p.test.number
+	switch l.state {
+	case stateSuspended:
+		return
+	case stateUnconfirmed:
+		l.confirm(now, p)
+	case stateOutage:
+		l.confirm(now, p)
+		l.endOutage(now)
+	}
+	l.sinceDecrease.accepted++
+	l.excessRefusals = max(l.excessRefusals-1, 0)
+	if !l.inTest(p) {
+		return
+	}
+	l.test.accepted++
+	if l.test.accepted == testPasses {
+		l.test = test{}
+		l.untested = 0
+		l.rate *= 2 // or stray refusals, which fail a test now and then, would only ever lower it
 	}
 }
 
-func (p *pace) inTest(u turn) bool { return u.test != 0 && u.test == p.test.number }
-
-func (p *pace) accepted(now time.Time, u turn) {
-	p.acceptedRate, p.acceptedAt = p.recentRate(now)+1/p.memory(), now
-	p.sinceOpened++
-	if u.cuts != p.cuts {
-		return
+// confirm lets the rate grow, now that a call has been accepted.
+func (l *learner) confirm(now time.Time, p *permit) {
+	l.state = stateSteady
+	if l.guessed {
+		l.state = stateDoubling
 	}
-	if p.unproven {
-		if !u.fresh() {
-			p.since = now
-		}
-		if p.closed() {
-			p.reopen(now)
-		}
-		p.unproven, p.lead = false, 0
-	}
-	p.lead, p.calm = max(p.lead-1, 0), p.calm+1
-	if p.inTest(u) {
-		p.test.accepted++
-	}
-	if p.test.accepted == testPasses {
-		p.test, p.rate, p.untested = test{}, 2*p.rate, 0
+	l.excessRefusals = 0
+	// If a newcomer gets through where earlier callers did not, their resources were
+	// locked. The rate has then been growing since the last newcomer was refused.
+	if !p.isNewcomer() {
+		l.rateAt = now
 	}
 }
 
-func (p *pace) refused(now time.Time, u turn) {
-	current := p.current(now)
-	if u.cuts != p.cuts || !p.unproven && !p.heeds(now, u.caller) {
+// isNewcomer reports whether p is of a fresh caller that has only just come.
+func (p *permit) isNewcomer() bool { return p.fresh() && p.at.Sub(p.asked) <= longestFreshProbeGap }
+
+// refused records a refusal, with its Retry-After or 0.
+func (l *learner) refused(now time.Time, p *permit, retryAfter time.Duration) {
+	if p.decreases != l.decreases {
 		return
 	}
-	if u.fresh() && !p.unproven {
-		p.freshRefusal = now
+	switch l.state {
+	case stateSuspended:
+		l.refusedWhileSuspended(now, p)
+	case stateUnconfirmed, stateOutage:
+		l.refusedSinceDecrease(now, p, retryAfter)
+	default:
+		l.refusedWhileOpen(now, p)
 	}
-	// At a low rate, a lone refusal is more likely the work of another client.
-	lone := current <= initialRate && p.calm > mostRefusals
-	p.lead, p.calm = p.lead+1, 0
-	if p.inTest(u) {
-		p.test.refused++
+}
+
+func (l *learner) refusedSinceDecrease(now time.Time, p *permit, retryAfter time.Duration) {
+	l.sinceDecrease.refused++
+	if l.sinceDecrease.refused >= outageRefusals {
+		l.state = stateOutage
+	}
+	if p.fresh() {
+		l.outages.retryAfter = retryAfter
+	}
+	if p.isNewcomer() {
+		l.rateAt = now
+	}
+}
+
+func (l *learner) refusedWhileOpen(now time.Time, p *permit) {
+	// Refusals of the same callers again and again say only that their resources are locked.
+	maybeLocked := p.refusals > maxRefusals || !p.fresh() && !l.pacing()
+	if maybeLocked {
+		return
+	}
+	l.sinceDecrease.refused++
+	l.excessRefusals++
+	if l.inTest(p) {
+		l.test.refused++
 	}
 	switch {
-	case p.unproven:
-		if u.fresh() {
-			p.since = now
-		}
-	case p.test.refused == testFails || p.lead == longLead:
-		p.cut(now, u)
-		p.untested = 2
-	case p.test.number != 0 || u.test != 0 || lone: // no new test is called for
-	case p.untested > 0 && u.fresh() && p.rate > 0 && current > p.rate/cutFactor && p.recentRate(now) > initialRate:
-		p.cut(now, u)
-		p.untested--
+	case l.test.refused == testFails || l.excessRefusals == maxExcessRefusals:
+		l.decrease(now, p)
+		l.untested = untestedDecreases
+	case l.test.number != 0 || p.test != 0:
+		// A test is running, or this refusal was part of one.
+	case l.untested > 0 && p.fresh() && l.backAtQuota(now):
+		l.decrease(now, p)
+		l.untested--
 	default:
-		p.tests++
-		p.test = test{number: p.tests, turnsLeft: testTurns}
+		l.tests++
+		l.test = test{number: l.tests, permitsLeft: testSize}
 	}
 }
 
-// cut lowers the rate because u was refused.
-func (p *pace) cut(now time.Time, u turn) {
-	current, recent := p.current(now), p.recentRate(now)
+// backAtQuota reports whether steady traffic has regained the rate that was last too high.
+func (l *learner) backAtQuota(now time.Time) bool {
+	busy := l.recent.at(now, l.memory()) > guessedRate
+	return l.pacing() && busy && l.currentRate(now) > l.rate/decreaseFactor
+}
+
+// decrease lowers the rate because p was refused, or suspends pacing.
+func (l *learner) decrease(now time.Time, p *permit) {
+	current := l.currentRate(now)
+	estimate := l.recent.at(now, l.memory())
 	// Little is known of the quota if the rate was holding nobody back.
-	p.doubling = current > 20*max(recent, lowestRate) || !u.fresh()
-	if p.doubling {
-		recent = max(recent, initialRate)
+	l.guessed = current > 20*max(estimate, lowestRate)
+	if l.guessed {
+		estimate = max(estimate, guessedRate)
 	}
-	p.rate, p.since = max(cutFactor*min(current, recent), lowestRate), now
-	p.cutAt, p.roundTrip, p.unproven, p.lead, p.test = now, now.Sub(u.at), true, 0, test{}
-	p.cuts++
-}
-
-// reopen sets the rate for an API that was closed. The average is tried at most
-// once a minute, since it is too low for an API that is merely up and down.
-func (p *pace) reopen(now time.Time) {
-	cycle := now.Sub(p.openedAt)
-	p.doubling = cycle > shortWindow || p.sinceOpened < fewCalls || now.Sub(p.averagedAt) < time.Minute
-	if !p.doubling {
-		average := float64(p.sinceOpened) / max(cycle.Seconds(), 1)
-		p.rate, p.since, p.averagedAt = max(cutFactor*average, lowestRate), now, now
+	inVain := l.decreases > 0 && l.vain.record(l.sinceDecrease)
+	if age := now.Sub(l.decreasedAt); inVain && l.pacing() && age <= shortWindow {
+		// The recent rate still holds the burst that a deep bucket or a new window
+		// allowed. A longer average would hold an outage.
+		sinceThen := float64(l.sinceDecrease.accepted) / max(age.Seconds(), 0.1)
+		estimate = max(sinceThen, min(estimate, guessedRate))
 	}
-	p.openedAt, p.sinceOpened, p.untested = now, 0, 0
-	p.acceptedRate = max(p.acceptedRate, p.rate/cutFactor) // the time closed says nothing of the quota
+
+	l.state = stateUnconfirmed
+	l.rate = max(decreaseFactor*min(current, estimate), lowestRate)
+	l.rateAt = now
+	l.roundTrip = now.Sub(p.at)
+	l.decreases++
+	l.decreasedAt = now
+	l.sinceDecrease = tally{}
+	l.excessRefusals = 0
+	l.test = test{}
+	l.outages.retryAfter = 0
+	if l.vain.inARow == maxVainDecreases {
+		l.suspend(now)
+	}
 }
 
-// startSlowly keeps a queue that something else was holding from going all at once.
-func (p *pace) startSlowly(now time.Time) {
-	p.rate, p.since, p.doubling = min(p.current(now), max(p.recentRate(now), initialRate)), now, true
+// slowStart keeps a queue that the quota was holding from going all at once.
+func (l *learner) slowStart(now time.Time) {
+	l.rate = min(l.currentRate(now), max(l.recent.at(now, l.memory()), guessedRate))
+	l.rateAt = now
+	l.state = stateDoubling
 }
 
-// recentRate returns the calls a second that the API has lately accepted.
-func (p *pace) recentRate(now time.Time) float64 {
-	return p.acceptedRate * math.Exp(-now.Sub(p.acceptedAt).Seconds()/p.memory())
-}
-
-// memory returns how many seconds recentRate looks back: enough for ten turns.
-func (p *pace) memory() float64 {
-	if p.rate == 0 {
+// memory returns how many seconds the recent rate looks back. A low quota needs
+// enough for ten permits.
+func (l *learner) memory() float64 {
+	if !l.pacing() {
 		return 2
 	}
-	return min(max(10/p.rate, 2), 30)
+	return min(max(10/l.rate, 2), 30)
 }
 
-// gapAt returns the time between two turns at the given rate.
-func gapAt(rate float64) time.Duration { return scale(time.Second, 1/rate) }
+// A recentRate is a moving average of the calls that the API accepts in a second.
+type recentRate struct {
+	value   float64
+	updated time.Time
+}
+
+func (r *recentRate) at(now time.Time, memory float64) float64 {
+	return r.value * math.Exp(-now.Sub(r.updated).Seconds()/memory)
+}
+
+func (r *recentRate) add(now time.Time, memory float64) {
+	r.value = r.at(now, memory) + 1/memory
+	r.updated = now
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/wait/wait"
 )
@@ -161,5 +162,85 @@ func TestAnAttemptThatPanicsIsNoLongerInFlight(t *testing.T) {
 		tl.told(t, throttle, 1, 20*sec, nil)
 		tl.told(t, throttle, 0, 20*sec, nil)
 		assert.Equal(t, seconds(0, 0), tl.times())
+	})
+}
+
+func TestAFullSlidingWindowIsStillTrusted(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		tl.told(t, throttle, 9, 5*sec, nil)
+		for range 20 {
+			tl.told(t, throttle, 0, 5*sec, nil)
+		}
+		assert.Equal(t, 19*5*sec, tl.now())
+	})
+}
+
+func TestAnAPIThatOnlyEverSaysNoneIsNotTrusted(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for range 30 {
+			tl.told(t, throttle, 0, 5*sec, nil)
+		}
+		assert.Less(t, tl.now(), 30*sec)
+	})
+}
+
+func TestATinyQuotaIsIgnored(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for _, remaining := range []int{1, 0, 0} {
+			tl.told(t, throttle, remaining, sec, nil)
+		}
+		assert.Zero(t, tl.now())
+	})
+}
+
+func TestCallsOfAnEarlierWindowAreNotInFlightAgainstThisOne(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var (
+			p       = wait.Policy{Throttle: new(wait.Throttle)}
+			callers sync.WaitGroup
+		)
+		for i := range 300 { // five a second, of a quota of ten
+			callers.Go(func() {
+				start := tl.now()
+				_ = wait.Do(t.Context(), p, func(context.Context) error {
+					time.Sleep(2 * sec)
+					p.Throttle.SetQuota(9-i%5, sec)
+					return nil
+				})
+				assert.Equal(t, 2*sec, tl.now()-start)
+			})
+			time.Sleep(200 * ms)
+		}
+		callers.Wait()
+	})
+}
+
+func TestALowQuotaAndOtherCallers(t *testing.T) {
+	// The quota has fallen from 3,600 to 700, and another call goes out each second.
+	busy := func(t *testing.T) *wait.Throttle {
+		throttle := new(wait.Throttle)
+		throttle.SetQuota(3600, time.Hour)
+		go func() {
+			_ = wait.For(t.Context(), wait.Policy{Interval: sec}, func(context.Context) (bool, error) {
+				new(timeline).told(t, throttle, 700, time.Hour, nil)
+				return false, nil
+			})
+		}()
+		time.Sleep(ms)
+		return throttle
+	}
+	scenario(t, "a retry is not held", func(t *testing.T, tl *timeline) {
+		p := wait.Policy{Interval: 500 * ms, Throttle: busy(t)}
+		require.NoError(t, wait.Do(t.Context(), p, tl.failing(errBoom, errBoom, errBoom, nil)))
+		assert.Equal(t, seconds(.001, .501, 1.001, 1.501), tl.times())
+	})
+	scenario(t, "a poll gets its share", func(t *testing.T, tl *timeline) {
+		p := wait.Policy{Interval: ms, Throttle: busy(t)}
+		require.NoError(t, wait.For(t.Context(), p, tl.doneOn(4)))
+		calls := tl.times()
+		assert.InEpsilon(t, time.Hour/700, calls[3]-calls[2], 0.05)
 	})
 }

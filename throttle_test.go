@@ -14,7 +14,7 @@ import (
 	"github.com/wait/wait"
 )
 
-// How well a Throttle learns a quota is tested in compare/battery_test.go.
+// How well a Throttle learns a quota is tested in compare/internal/sim.
 
 // once makes one attempt through throttle, which returns err.
 func once(ctx context.Context, throttle *wait.Throttle, err error) {
@@ -48,9 +48,10 @@ func TestTurnsAreFirstComeFirstServed(t *testing.T) {
 			})
 		}
 		waits.Wait()
+		const cancelled = "context canceled after 499ms (0 attempts): still queued behind the API's throttle"
 		assert.Equal(t, [...]string{
 			"[attempt 1 at 0s: final] <nil>",
-			"[] context canceled after 499ms (0 attempts): still queued behind the API's throttle",
+			"[at 499ms: queued for 499ms, final: " + cancelled + "] " + cancelled,
 			"[attempt 1 at 998ms: queued for 998ms, final] <nil>",
 			"[attempt 1 at 1.997s: queued for 1.997s, final] <nil>",
 			"[attempt 1 at 2.996s: queued for 2.996s, final] <nil>",
@@ -177,4 +178,32 @@ func TestAThrottleOutlivesABubble(t *testing.T) {
 			throttle.SetQuota(0, time.Hour)
 		})
 	}
+}
+
+func TestAWaitInTheQueueSendsAnEventEvery30Seconds(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		p := wait.Policy{Name: "it", Throttle: &wait.Throttle{MaxRate: 0.01}}
+		once(t.Context(), p.Throttle, errTooMany)
+		ctx, events := observed(t.Context())
+
+		require.NoError(t, wait.Do(ctx, p, context.Context.Err))
+
+		assert.Equal(t, []wait.Event{
+			{Name: "it", Elapsed: 30 * sec, Queued: 30 * sec, Note: "boom"},
+			{Name: "it", Elapsed: 60 * sec, Queued: 60 * sec, Note: "boom"},
+			{Name: "it", Elapsed: 90 * sec, Queued: 90 * sec, Note: "boom"},
+			{Name: "it", Elapsed: 100 * sec, Queued: 100 * sec, Attempt: 1, Final: true},
+		}, *events)
+		assert.Equal(t, "it: at 30s: queued for 30s: boom", (*events)[0].String())
+	})
+}
+
+func TestAnObserverThatPanicsInTheQueueHoldsNobody(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := &wait.Throttle{MaxRate: 0.01}
+		once(t.Context(), throttle, nil)
+		assert.Panics(t, func() { once(wait.WithObserver(t.Context(), func(wait.Event) { panic(errBoom) }), throttle, nil) })
+		once(t.Context(), throttle, nil)
+		assert.Equal(t, 100*sec, tl.now())
+	})
 }

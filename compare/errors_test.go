@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/errwrap"
 	"github.com/stretchr/testify/assert"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	kwait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	watchtools "k8s.io/client-go/tools/watch"
@@ -24,6 +25,7 @@ func TestKubernetesInterruptionsAreRecognised(t *testing.T) {
 	for _, err := range []error{fromClientGo, kwait.ErrWaitTimeout, kwait.ErrorInterrupted(nil), kwait.ErrorInterrupted(errBoom)} {
 		assert.True(t, wait.Interrupted(err), err)
 		assert.True(t, wait.Interrupted(fmt.Errorf("watch: %w", err)), err)
+		assert.True(t, wait.Interrupted(kerrors.NewAggregate([]error{errBoom, err})), err)
 		assert.True(t, wait.ErrorInterrupted(err) == err, err)
 	}
 	assert.NotErrorIs(t, kwait.ErrWaitTimeout, wait.ErrWaitTimeout, "the guide says that this cannot be had")

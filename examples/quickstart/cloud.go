@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,23 +28,35 @@ type cloud struct {
 	*httptest.Server
 	mu      sync.Mutex
 	servers []server
+
+	failCreates int // how many of the next creates fail, and do not land
 }
 
 func startCloud() *cloud {
 	c := &cloud{}
 	mux := http.NewServeMux()
-	handle := func(pattern string, reply func(*http.Request) []server) {
+	handle := func(pattern string, reply func(*http.Request) (status int, servers []server)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			_ = json.NewEncoder(w).Encode(reply(r))
+			status, servers := reply(r)
+			w.WriteHeader(status)
+			_ = json.NewEncoder(w).Encode(servers)
 		})
 	}
-	handle("POST /servers", func(r *http.Request) []server {
+	handle("POST /servers", func(r *http.Request) (int, []server) {
+		if c.failCreates > 0 {
+			c.failCreates--
+			return http.StatusServiceUnavailable, nil
+		}
 		c.servers = append(c.servers, server{Name: r.FormValue("name"), State: "running", created: time.Now()})
-		return nil
+		return http.StatusOK, nil
 	})
-	handle("GET /servers", func(*http.Request) []server { return c.olderThan(listLag) })
+	handle("GET /servers", func(*http.Request) (int, []server) { return http.StatusOK, c.olderThan(listLag) })
+	handle("GET /servers/{name}", func(r *http.Request) (int, []server) {
+		isOther := func(s server) bool { return s.Name != r.PathValue("name") }
+		return http.StatusOK, slices.DeleteFunc(c.olderThan(0), isOther)
+	})
 	c.Server = httptest.NewServer(mux)
 	return c
 }
@@ -78,6 +92,9 @@ func (c *cloud) call(ctx context.Context, method, path string) (servers []server
 		return nil, wait.Transient(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return nil, wait.Transient(errors.New(resp.Status))
+	}
 	err = json.NewDecoder(resp.Body).Decode(&servers)
 	return servers, err
 }
@@ -91,15 +108,14 @@ func (c *cloud) create(ctx context.Context, name string) error {
 	return err
 }
 
+// get does not lag, as the list does.
 func (c *cloud) get(ctx context.Context, name string) (server, error) {
-	servers, err := c.list(ctx)
+	servers, err := c.call(ctx, http.MethodGet, "/servers/"+url.PathEscape(name))
 	if err != nil {
 		return server{}, err
 	}
-	for _, s := range servers {
-		if s.Name == name {
-			return s, nil
-		}
+	if len(servers) == 0 {
+		return server{}, wait.ErrAbsent
 	}
-	return server{}, wait.ErrAbsent
+	return servers[0], nil
 }

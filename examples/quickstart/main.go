@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/wait/wait"
@@ -26,16 +27,18 @@ func main() {
 
 func run(ctx context.Context, cloud *cloud, w io.Writer) error {
 	out := log.New(w, "", 0)
-	c := &controller{cloud: cloud, out: out, seen: map[string]bool{}}
+	c := &controller{cloud: cloud, out: out, cache: map[string]bool{}}
+	c.expected.TTL = 2 * time.Second // longer than a create can take to land
 
 	// A periodic reconcile, and a watcher that stands in for an informer.
 	background, stop := context.WithCancel(ctx)
-	var loops wait.Group
-	loops.Start(func() { wait.UntilWithContext(background, c.reconcile, 300*time.Millisecond) })
-	loops.Start(func() { wait.UntilWithContext(background, c.watch, 50*time.Millisecond) })
+	var loops sync.WaitGroup
+	// Run fails only for bad settings or a Permanent error, and these have neither.
+	loops.Go(func() { _ = (&wait.Loop{Period: 300 * time.Millisecond}).Run(background, c.reconcile) })
+	loops.Go(func() { _ = (&wait.Loop{Period: 50 * time.Millisecond}).Run(background, c.watch) })
 
 	// A wait for a state, which reports each attempt.
-	policy := wait.Policy{Name: "web-3", Interval: 450 * time.Millisecond, Timeout: 4 * time.Second}
+	policy := wait.Policy{Name: "server", Interval: 450 * time.Millisecond, Timeout: time.Minute}
 	states := wait.States[string]{Pending: []string{"provisioning", "booting"}, Target: []string{"running"}}
 	ctx = wait.WithObserver(ctx, func(e wait.Event) { out.Println("wait      ", e) })
 	last, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (server, string, error) {

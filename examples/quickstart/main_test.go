@@ -23,3 +23,15 @@ func TestQuickstart(t *testing.T) {
 	assert.Regexp(t, `state (provisioning|booting), next in`, out.String())
 	assert.Contains(t, out.String(), "web-3 is running: 3 servers wanted, 3 created")
 }
+
+func TestACreateThatNeverLandsIsMadeAgain(t *testing.T) {
+	cloud := startCloud()
+	defer cloud.Close()
+	cloud.failCreates = 1
+	var out strings.Builder
+
+	require.NoError(t, run(t.Context(), cloud, &out))
+
+	assert.Contains(t, out.String(), "503")
+	assert.Contains(t, out.String(), "web-3 is running: 3 servers wanted, 3 created")
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -32,6 +33,26 @@ func (c comparison) slowdown() float64 { return ratio(c.with.Delay-2*sec, c.plai
 func (c comparison) slower() bool { return c.slowdown() > 1.25 }
 
 func (c comparison) failsMore() bool { return c.with.Failed > c.plain.Failed }
+
+// mean runs d five times if it has few callers. One wait's delay is mostly the luck
+// of where its last poll falls. Failures are summed.
+func (d randomDay) mean(t *testing.T, seed int, client Client) (r Result) {
+	runs := 1
+	if d.Waits-d.Stuck+d.Calls < 30 {
+		runs = 5
+	}
+	for i := range runs {
+		run := d.Run(t, seed+i, client)
+		r.Calls += run.Calls
+		r.Refused += run.Refused
+		r.Failed += run.Failed
+		r.Delay += run.Delay
+	}
+	r.Calls /= runs
+	r.Refused /= runs
+	r.Delay /= time.Duration(runs)
+	return r
+}
 
 // A summary is what a Throttle did on many APIs.
 type summary struct {
@@ -75,7 +96,7 @@ func TestRandomAPIs(t *testing.T) {
 	byKind := map[string][]comparison{}
 	for seed := *firstSeed; seed < *firstSeed+*apis; seed++ {
 		day := randomAPI(seed)
-		c := comparison{seed: seed, day: day, with: day.Run(t, seed, Throttled), plain: day.Run(t, seed, Unthrottled)}
+		c := comparison{seed: seed, day: day, with: day.mean(t, seed, Throttled), plain: day.mean(t, seed, Unthrottled)}
 		if c.slower() || c.failsMore() {
 			t.Logf("seed %d: %v\n\twith:    %v\n\twithout: %v", seed, day, c.with, c.plain)
 		}
