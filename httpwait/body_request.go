@@ -5,32 +5,41 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"sync"
-	"time"
+	"sync/atomic"
 )
 
-const (
-	bufferLimit = 1 << 20
-
-	peekLimit, peekTime = 64 << 10, 2 * time.Second
-)
+const bufferLimit = 1 << 20
 
 // A requestBody gives each attempt the body of the request.
 type requestBody struct {
 	unsent io.ReadCloser // the request's own, until an attempt takes it
 	get    func() (io.ReadCloser, error)
+	file   io.Closer // the exchange's share of a sharedFile
 	empty  bool
 }
 
-// open takes over the body of req, and buffers it if that makes it replayable.
-func (b *requestBody) open(req *http.Request) error {
-	b.unsent, b.get, b.empty = req.Body, req.GetBody, req.Body == nil || req.Body == http.NoBody
-	if b.replayable() || req.ContentLength <= 0 || req.ContentLength > bufferLimit {
+// open takes over the body of req, and makes it replayable if it can.
+func (b *requestBody) open(ctx context.Context, req *http.Request) error {
+	b.unsent = req.Body
+	b.get = req.GetBody
+	b.empty = req.Body == nil || req.Body == http.NoBody
+	if b.replayable() {
 		return nil
 	}
+	if file := shareFile(req.Body); file != nil {
+		b.unsent = nil
+		b.file = file.open()
+		b.get = func() (io.ReadCloser, error) { return file.open(), nil }
+		return nil
+	}
+	if req.ContentLength <= 0 || req.ContentLength > bufferLimit {
+		return nil
+	}
+	data, err := readAndClose(ctx, req.Body, req.ContentLength)
 	b.unsent = nil
-	data, err := readAndClose(req.Context(), req.Body, req.ContentLength)
 	b.get = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
 	return err
 }
@@ -55,6 +64,9 @@ func (b *requestBody) close() {
 	if b.unsent != nil {
 		_ = b.unsent.Close()
 	}
+	if b.file != nil {
+		_ = b.file.Close()
+	}
 }
 
 // readAndClose reads a body of the given length. If ctx ends first, closing the
@@ -73,91 +85,50 @@ func readAndClose(ctx context.Context, body io.ReadCloser, length int64) ([]byte
 	return data, err
 }
 
-// peek returns the start of a reply's body, and a body that is still whole.
-func peek(ctx context.Context, body io.ReadCloser) (start []byte, whole io.ReadCloser) {
-	ctx, cancel := context.WithTimeout(ctx, peekTime)
-	defer cancel()
-	p := &peeked{rest: body}
-	for p.err == nil && len(p.start) < peekLimit && ctx.Err() == nil {
-		p.readAhead(min(4<<10, peekLimit-len(p.start)))
-		select {
-		case c := <-p.pending:
-			p.add(c)
-		case <-ctx.Done():
-		}
+type seekableBody interface {
+	io.ReaderAt
+	io.Seeker
+	io.Closer
+}
+
+// A sharedFile is a body that each attempt reads for itself. Base may still be
+// reading when RoundTrip returns, so the last reader to be closed closes the file.
+type sharedFile struct {
+	file    seekableBody
+	offset  int64
+	readers atomic.Int32
+}
+
+// shareFile returns nil unless body is like a regular file. A pipe has the
+// methods of one, but cannot seek.
+func shareFile(body io.ReadCloser) *sharedFile {
+	file, ok := body.(seekableBody)
+	if !ok {
+		return nil
 	}
-	if p.err != nil {
-		_ = p.Close()
+	offset, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
 	}
-	return p.start, p
+	return &sharedFile{file: file, offset: offset}
 }
 
-// A peeked is a body of which the start has been read. A Read cannot be called
-// off, so one may be pending.
-type peeked struct {
-	start   []byte
-	pending chan chunk
-	err     error // that ended the reading ahead
-	rest    io.ReadCloser
-	closed  sync.Once
-}
-
-type chunk struct {
-	data []byte
-	err  error
-}
-
-func (p *peeked) readAhead(size int) {
-	pending := make(chan chunk, 1)
-	p.pending = pending
-	go func() {
-		data := make([]byte, size)
-		n, err := p.rest.Read(data)
-		pending <- chunk{data[:n], err}
-	}()
-}
-
-func (p *peeked) add(c chunk) { p.start, p.err, p.pending = append(p.start, c.data...), c.err, nil }
-
-func (p *peeked) Read(b []byte) (int, error) {
-	if len(p.start) == 0 && p.pending != nil {
-		p.add(<-p.pending)
-	}
-	switch {
-	case len(p.start) > 0:
-		n := copy(b, p.start)
-		p.start = p.start[n:]
-		return n, nil
-	case p.err != nil:
-		return 0, p.err
-	default:
-		return p.rest.Read(b)
+func (f *sharedFile) open() io.ReadCloser {
+	f.readers.Add(1)
+	return fileReader{
+		Reader: io.NewSectionReader(f.file, f.offset, math.MaxInt64-f.offset),
+		close: sync.OnceValue(func() error {
+			if f.readers.Add(-1) > 0 {
+				return nil
+			}
+			return f.file.Close()
+		}),
 	}
 }
 
-func (p *peeked) Close() (err error) {
-	p.closed.Do(func() { err = p.rest.Close() })
-	return err
+type fileReader struct {
+	io.Reader
+	close func() error
 }
 
-// cancelOnClose returns a body that ends its context once it is closed.
-func cancelOnClose(body io.ReadCloser, cancel context.CancelFunc) io.ReadCloser {
-	c := cancelling{body, cancel}
-	if w, ok := body.(io.Writer); ok { // after a 101
-		return struct {
-			cancelling
-			io.Writer
-		}{c, w}
-	}
-	return c
-}
-
-type cancelling struct {
-	io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (c cancelling) Close() error {
-	defer c.cancel()
-	return c.ReadCloser.Close()
-}
+func (r fileReader) Close() error { return r.close() }

@@ -2,13 +2,15 @@ package httpwait_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -57,6 +59,61 @@ func TestARequestsBodyIsReplayed(t *testing.T) {
 	}
 }
 
+func TestAFileIsReplayed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "upload")
+	require.NoError(t, os.WriteFile(path, []byte("skip,text"), 0o600))
+	virtual(t, func(t *testing.T, a *api) {
+		file, err := os.Open(path)
+		require.NoError(t, err)
+		_, err = file.Seek(5, io.SeekStart)
+		require.NoError(t, err)
+		var late io.ReadCloser
+		a.script(reply(429))
+		a.Base = answer(func(req *http.Request) (*http.Response, error) {
+			if len(a.sent) == 0 {
+				return a.serve(req)
+			}
+			late = req.Body
+			return reply(201)(req)
+		})
+		req := request(t.Context(), "POST")
+		req.Body = file
+
+		assert.Equal(t, replied(201), a.send(req))
+
+		assert.Equal(t, []string{"text"}, a.sent)
+		rest, err := io.ReadAll(late)
+		require.NoError(t, err, "Base may read after it has replied")
+		assert.Equal(t, "text", string(rest))
+		require.NoError(t, late.Close())
+		assert.ErrorIs(t, file.Close(), os.ErrClosed)
+	})
+}
+
+func TestAPipeIsSentOnce(t *testing.T) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	_, err = w.WriteString("text")
+	require.NoError(t, errors.Join(err, w.Close()))
+	virtual(t, func(t *testing.T, a *api) {
+		req := request(t.Context(), "POST")
+		req.Body = r
+		a.script(reply(429))
+		assert.Equal(t, replied(429), a.send(req))
+		assert.Equal(t, []string{"text"}, a.sent)
+	})
+}
+
+func TestBaseGetsNoGetBodyThatTheRequestLacked(t *testing.T) {
+	virtual(t, func(t *testing.T, a *api) {
+		a.script(func(req *http.Request) (*http.Response, error) {
+			assert.Nil(t, req.GetBody)
+			return reply(201)(req)
+		})
+		assert.Equal(t, replied(201), a.send(a.post(t.Context(), strings.NewReader("x"), 1)))
+	})
+}
+
 func TestARequestsBodyFails(t *testing.T) {
 	scenario(t, "in GetBody", func(t *testing.T, a *api) {
 		req := a.post(t.Context(), strings.NewReader("x"), 1)
@@ -77,56 +134,6 @@ func TestARequestsBodyFails(t *testing.T) {
 		r, _ := io.Pipe()
 		assert.Equal(t, context.DeadlineExceeded, a.send(a.post(deadlineIn(t, sec), r, 2)).err)
 		a.expect(nil, sec)
-	})
-}
-
-func TestClassifySeesTheStartOfABody(t *testing.T) {
-	long := strings.Repeat("0123456789", 10_000)
-	for name, c := range map[string]struct {
-		parts []string // 1.5s apart
-		start string
-		at    time.Duration
-	}{
-		"long": {[]string{long}, long[:64<<10], 0},
-		"slow": {[]string{"a", "b", "c", "d"}, "ab", 2 * sec},
-	} {
-		scenario(t, name, func(t *testing.T, a *api) {
-			var start string
-			var at time.Duration
-			a.Classify = func(_ *http.Response, body []byte) error {
-				start, at = string(body), a.now()
-				return nil
-			}
-			a.script(reply(400).withBody(func(w io.Writer) {
-				for _, part := range c.parts {
-					_, _ = io.WriteString(w, part)
-					time.Sleep(1500 * ms)
-				}
-			}))
-			assert.Equal(t, outcome{code: 400, body: strings.Join(c.parts, "")}, a.do("GET"))
-			assert.Equal(t, c.start, start)
-			assert.Equal(t, c.at, at)
-		})
-	}
-}
-
-func TestTheBodyOfARetriedReply(t *testing.T) {
-	scenario(t, "is closed before the pause", func(t *testing.T, a *api) {
-		a.script(reply(429), reply(200))
-		time.AfterFunc(sec/2, func() { assert.Zero(t, a.open.Load()) })
-		assert.Equal(t, replied(200), a.do("GET"))
-	})
-	scenario(t, "may never end", func(t *testing.T, a *api) {
-		a.script(reply(429).withBody(func(io.Writer) { time.Sleep(time.Minute) }), reply(200))
-		assert.Equal(t, replied(200), a.do("GET"))
-		a.expect(seconds(0, 3), 3*sec)
-	})
-	scenario(t, "keeps its error", func(t *testing.T, a *api) {
-		a.Policy.Attempts = 1
-		a.script(func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: http.StatusTooManyRequests, Body: io.NopCloser(io.MultiReader(strings.NewReader("ab"), iotest.ErrReader(errBoom)))}, nil
-		})
-		assert.Equal(t, outcome{429, "ab", errBoom}, a.do("GET"))
 	})
 }
 

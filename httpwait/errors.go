@@ -2,7 +2,9 @@ package httpwait
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -21,14 +23,18 @@ func (s status) Error() string {
 
 // A waitError is a wait.Error that is also a [net.Error]. The error of an
 // http.Client asks only the error directly under it whether it is a timeout.
-type waitError struct{ err *wait.Error }
+type waitError struct {
+	err          *wait.Error
+	stoppedEarly bool // to return before the request's deadline, which has not passed
+}
 
 func (e *waitError) Error() string   { return e.err.Error() }
 func (e *waitError) Unwrap() error   { return e.err }
 func (e *waitError) Temporary() bool { return e.Timeout() }
 
 func (e *waitError) Timeout() bool {
-	if errors.Is(e.err.Cause, wait.ErrExhausted) {
+	byLastError := e.stoppedEarly && e.err.LastError != nil
+	if byLastError || errors.Is(e.err.Cause, wait.ErrExhausted) {
 		return timedOut(e.err.LastError)
 	}
 	return errors.Is(e.err, wait.ErrWaitTimeout) && !errors.Is(e.err, context.Canceled)
@@ -66,4 +72,21 @@ func withoutURL(err error) error {
 		return concealed{withoutURL(e.Err).Error(), err}
 	}
 	return err
+}
+
+// describeFinal says what a final error of Base was, as far as that is safe. An
+// error of an unknown type may quote the request.
+func describeFinal(err error) string {
+	var (
+		op          *net.OpError
+		certificate *tls.CertificateVerificationError
+	)
+	switch {
+	case errors.As(err, &op):
+		return op.Error()
+	case errors.As(err, &certificate):
+		return certificate.Error()
+	default:
+		return "the request failed"
+	}
 }

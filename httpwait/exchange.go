@@ -2,12 +2,11 @@ package httpwait
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"sync/atomic"
 	"time"
 
 	"github.com/wait/wait"
@@ -15,82 +14,197 @@ import (
 
 // An exchange is the attempts at one request.
 type exchange struct {
-	transport *Transport
-	req       *http.Request
-	body      requestBody
-	throttle  *wait.Throttle
+	transport  *Transport
+	req        *http.Request
+	ctx        context.Context // the request's, which a Call may also end
+	inCall     *callRequest    // nil outside a Call
+	route      routeKey
+	idempotent bool
+	body       requestBody
+	start      time.Time
+	timeout    time.Duration // for the start of an attempt, from start
 
-	attempted bool
-	reply     *http.Response // of the last attempt, if it had one
-	err       error          // of the last attempt, if that is final
-	answered  bool           // the reply ended the wait
+	attempts int
+	failures int // temporary ones in a row, refusals aside
+
+	// These are of the last attempt.
+	reply   *http.Response // nil if it had none
+	verdict verdict
+	final   bool  // it ended the wait
+	baseErr error // the error of Base, if that is final
+}
+
+// run makes the attempts, and returns the error of their wait.
+func (x *exchange) run() error {
+	p := x.transport.policy(x.req, x.route)
+	if !x.body.replayable() && p.Attempts >= 0 {
+		p.Attempts = 1
+	}
+	x.timeout = p.Timeout
+	err := wait.For(x.ctx, p, x.attempt)
+
+	timedOutInQueue := x.attempts == 0 && p.Timeout > 0 && errors.Is(err, wait.ErrWaitTimeout)
+	if timedOutInQueue && x.ctx.Err() == nil && p.Throttle != nil && p.Throttle.MaxRate == 0 {
+		// The Throttle only guessed that the API would refuse. Let the API say so.
+		err = wait.For(x.ctx, wait.Policy{Name: p.Name, Attempts: 1}, x.attempt)
+	}
+	return err
 }
 
 // attempt sends the request once. It has no use for the wait's context, which
 // would cut short what a plain client finishes.
 func (x *exchange) attempt(context.Context) (done bool, _ error) {
+	a := newAttempt(x.ctx, x.req, x.idempotent)
+	if !x.inCall.beginAttempt(a) {
+		return false, x.ctx.Err()
+	}
 	body, err := x.body.next()
 	if err != nil {
 		return false, wait.Permanent(concealed{"the request's body cannot be read again", err})
 	}
 	x.dropReply()
-	x.attempted = true
-	c := newCall(x.req, body, x.body.get)
-	start := time.Now()
-	x.reply, err = c.send(x.transport.base(), x.transport.Policy.AttemptTimeout) //nolint:bodyclose // dropReply or the caller does
-	x.transport.replyTime.record(time.Since(start))
-	switch {
-	case err == nil:
-		return x.judge()
-	case x.req.Context().Err() != nil:
-		return false, x.req.Context().Err()
-	case c.mayRepeatAfter(err):
-		return false, wait.Transient(withoutURL(err))
-	default:
-		x.err = err
-		return false, wait.Permanent(concealed{"the request failed", err})
+	x.attempts++
+	sent := time.Now()
+	x.reply, err = a.send(x.transport.base(), body, x.transport.Policy.AttemptTimeout) //nolint:bodyclose // dropReply or the caller does
+	took := time.Since(sent)
+	if err != nil {
+		x.transport.routes.recordTime(x.route, took)
+		return false, x.afterError(a, err)
 	}
+	err = x.afterReply(took)
+	return err == nil, err
 }
 
-// judge says what the reply means for the wait.
-func (x *exchange) judge() (done bool, _ error) {
-	resp := x.reply
-	q, told := quotaOf(resp.Header)
-	if told {
-		x.throttle.SetQuota(q.remaining, q.reset)
+// afterError returns what the wait is to make of an attempt that got no reply.
+func (x *exchange) afterError(a *attempt, err error) error {
+	if x.ctx.Err() != nil {
+		x.verdict = a.verdictOnInterruption()
+		return x.ctx.Err()
 	}
-	verdict := verdictOn(resp, idempotent(x.req))
-	classify := x.transport.Classify
-	if resp.StatusCode >= http.StatusBadRequest && (verdict != nil || classify != nil) {
-		// Once a short body has been read, its connection is free during the pause.
-		var start []byte
-		start, resp.Body = peek(x.req.Context(), resp.Body)
-		if classify != nil {
-			shown := *resp
-			shown.Body = io.NopCloser(bytes.NewReader(start))
-			if err := classify(&shown, bytes.Clone(start)); err != nil {
-				verdict = err
-			}
+	x.verdict = a.verdictOnError(err)
+	if x.verdict.repeats() {
+		return x.repeat()
+	}
+	x.baseErr = err
+	return x.stop()
+}
+
+// afterReply returns what the wait is to make of the reply.
+func (x *exchange) afterReply(took time.Duration) error {
+	quota := quotaOf(x.reply.Header)
+	x.verdict = x.judge(quota)
+	throttle, exhausted := x.transport.routes.recordReply(x.route, routeReply{
+		took:      took,
+		quota:     quota,
+		refused:   x.verdict.kind == refused,
+		tooLate:   x.backTooLate(quota),
+		requested: x.start,
+	})
+	if exhausted {
+		// The Throttle takes this for an accepted call that has no report. So it
+		// forgets the quota, and lets the requests in its queue go and fail too.
+		return x.stop()
+	}
+	if quota.hasReset {
+		cmp.Or(x.transport.Policy.Throttle, throttle).SetQuota(quota.remaining, quota.reset)
+	}
+	if x.verdict.repeats() {
+		return x.repeat()
+	}
+	return x.stop()
+}
+
+// judge returns the verdict on the reply.
+func (x *exchange) judge(quota quotaReport) verdict {
+	resp := x.reply
+	if resp.StatusCode < http.StatusBadRequest {
+		return verdict{}
+	}
+	var start []byte
+	peeked := false
+	bodyStart := func() []byte {
+		if !peeked {
+			start, resp.Body = peek(x.ctx, resp.Body)
+			peeked = true
+		}
+		return start
+	}
+	v := verdictOnReply(resp, quota, x.idempotent, bodyStart)
+	if classify := x.transport.Classify; classify != nil {
+		body := bodyStart()
+		shown := *resp
+		shown.Body = io.NopCloser(bytes.NewReader(body))
+		if err := classify(&shown, bytes.Clone(body)); err != nil {
+			v = v.overruledBy(err)
 		}
 	}
-	x.answered = verdict == nil
-	return x.answered, verdict
+	if v.repeats() {
+		bodyStart() // once a short body has been read, its connection is free during the pause
+	}
+	return v
+}
+
+// backTooLate reports whether the reply says that the quota is spent until after
+// the request's last attempt.
+func (x *exchange) backTooLate(quota quotaReport) bool {
+	back := cmp.Or(x.verdict.retryAfter, quota.reset)
+	return quota.spent() && time.Since(x.start)+back > x.timeout
+}
+
+// repeat returns the error that has the wait make another attempt.
+func (x *exchange) repeat() error {
+	v := x.verdict
+	if v.kind == temporary {
+		x.failures++
+	}
+	// To a wait, whatever has a Retry-After is a refusal, which it does not count.
+	if v.kind == temporary && v.retryAfter > 0 && x.failures >= x.transport.maxFailures() {
+		return x.stop()
+	}
+	x.inCall.endAttempt()
+	err := &repeatError{error: v.err, transport: x.transport, route: x.route}
+	if v.kind == refused || v.retryAfter > 0 {
+		return wait.RetryAfter(v.retryAfter, err)
+	}
+	return wait.Transient(err)
+}
+
+// stop returns the error, if any, that ends the wait and goes into its last event.
+func (x *exchange) stop() error {
+	x.final = true
+	err := x.verdict.err
+	if x.verdict.kind == unknownOutcome {
+		err = concealed{err.Error() + ": " + ErrUnknownOutcome.Error(), errors.Join(err, ErrUnknownOutcome)}
+	}
+	return wait.Permanent(err)
 }
 
 // result returns what the caller gets, after the wait has returned err.
 func (x *exchange) result(err error) (*http.Response, error) {
 	gaveUp, _ := err.(*wait.Error)
+	interrupted := !x.final && x.ctx.Err() != nil
+	x.inCall.record(x.outcome(gaveUp != nil))
 	switch resp := x.reply; {
-	case x.err != nil:
-		return nil, x.err
-	case resp != nil && (x.answered || x.req.Context().Err() == nil):
+	case x.baseErr != nil:
+		return nil, x.baseErr
+	case resp != nil && !interrupted:
+		x.inCall.watchBody(resp, x.idempotent)
 		x.reply = nil
 		return resp, nil
 	case gaveUp != nil:
-		return nil, &waitError{gaveUp}
+		return nil, &waitError{err: gaveUp, stoppedEarly: !interrupted && x.timeout < x.transport.timeout()}
 	default:
 		return nil, err
 	}
+}
+
+// outcome returns what became of the request.
+func (x *exchange) outcome(gaveUp bool) outcome {
+	o := outcome{verdict: x.verdict, attempts: x.attempts, took: time.Since(x.start)}
+	if x.attempts == 0 && gaveUp {
+		o.kind = temporary // it was never sent
+	}
+	return o
 }
 
 func (x *exchange) dropReply() {
@@ -104,64 +218,19 @@ func (x *exchange) dropReply() {
 func (x *exchange) close() {
 	x.dropReply()
 	x.body.close()
+	x.inCall.returned()
 }
 
-// A call is one attempt's copy of the request, and how far it has got. They are in
-// one struct to save allocations.
-type call struct {
-	original              *http.Request
-	req                   http.Request
-	trace                 httptrace.ClientTrace
-	connecting, connected atomic.Bool
+// A repeatError is the error of an attempt that is to be repeated.
+type repeatError struct {
+	error
+	transport *Transport
+	route     routeKey
 }
 
-func newCall(req *http.Request, body io.ReadCloser, getBody func() (io.ReadCloser, error)) *call {
-	c := &call{original: req}
-	if !idempotent(req) { // only then does it matter that nothing was sent
-		c.trace.GetConn = func(string) { c.connecting.Store(true) }
-	}
-	c.trace.GotConn = func(httptrace.GotConnInfo) { c.connected.Store(true) }
-	c.req = *req.WithContext(httptrace.WithClientTrace(req.Context(), &c.trace))
-	c.req.Body, c.req.GetBody = body, getBody
-	return c
-}
+func (e *repeatError) Unwrap() error { return e.error }
 
-// send makes the call. If limit is positive, the reply's header must come within it.
-func (c *call) send(base http.RoundTripper, limit time.Duration) (*http.Response, error) {
-	if limit <= 0 {
-		return c.roundTrip(base, &c.req)
-	}
-	ctx, cancel := context.WithCancel(c.req.Context())
-	timer := time.AfterFunc(limit, cancel)
-	resp, err := c.roundTrip(base, c.req.WithContext(ctx))
-	inTime := timer.Stop()
-	if inTime && err == nil {
-		resp.Body = cancelOnClose(resp.Body, cancel)
-		return resp, nil
-	}
-	cancel()
-	if inTime {
-		return nil, err
-	}
-	if err == nil {
-		_ = resp.Body.Close() // it can no longer be read
-	}
-	return nil, attemptTimeout(limit)
-}
-
-// roundTrip allows a Base the same lapses as http.Client does, which mocks rely on.
-func (c *call) roundTrip(base http.RoundTripper, req *http.Request) (*http.Response, error) {
-	resp, err := base.RoundTrip(req)
-	switch {
-	case err != nil:
-		return nil, err
-	case resp == nil:
-		return nil, fmt.Errorf("httpwait: Base (%T) returned neither a reply nor an error", base)
-	case resp.Body == nil:
-		resp.Body = http.NoBody
-	}
-	if resp.Request == req {
-		resp.Request = c.original
-	}
-	return resp, nil
+// ThrottleForNextAttempt is called by package wait, whose httphooks.go says why.
+func (e *repeatError) ThrottleForNextAttempt() *wait.Throttle {
+	return cmp.Or(e.transport.Policy.Throttle, e.transport.routes.forRepeat(e.route))
 }

@@ -1,6 +1,7 @@
 package httpwait
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"strconv"
@@ -8,17 +9,17 @@ import (
 	"time"
 )
 
-// retryAfter returns the delay that a reply asks for, and whether it asks for one.
-func retryAfter(h http.Header) (time.Duration, bool) {
+// retryAfter returns the delay that a reply asks for, or 0.
+func retryAfter(h http.Header) time.Duration {
 	value := h.Get("Retry-After")
 	if n, ok := number(value); ok {
-		return seconds(math.Ceil(n)), true // a tiny fraction would make the wait spin
+		return seconds(math.Ceil(n)) // a tiny fraction would make the wait spin
 	}
 	date, err := http.ParseTime(strings.TrimSpace(value))
 	if err != nil {
-		return 0, false
+		return 0
 	}
-	return max(date.Sub(sentAt(h)), 0), true
+	return max(date.Sub(sentAt(h)), 0)
 }
 
 // sentAt returns the time of a reply by the server's clock, which may be far from ours.
@@ -29,54 +30,90 @@ func sentAt(h http.Header) time.Time {
 	return time.Now()
 }
 
-// A quota is what a reply says of the calls that the API will still accept.
-type quota struct {
+// A quotaReport is what a reply says of the calls that the API will still accept.
+type quotaReport struct {
+	found     bool
 	remaining int
+	hasReset  bool // without one, the report cannot pace anything
 	reset     time.Duration
+
+	// These tell the quotas of a host apart. Either may be empty.
+	limit string
+	name  string
+}
+
+func (q quotaReport) spent() bool { return q.found && q.remaining == 0 }
+
+// tighter reports whether q holds a caller back more than other does.
+func (q quotaReport) tighter(other quotaReport) bool {
+	switch {
+	case !q.found || !other.found:
+		return q.found
+	case q.spent() != other.spent():
+		return q.spent()
+	case q.hasReset != other.hasReset:
+		return q.hasReset
+	case q.remaining != other.remaining:
+		return q.remaining < other.remaining
+	default:
+		return q.reset > other.reset
+	}
 }
 
 // The names are in canonical form, so that looking them up allocates nothing.
-var quotaHeaders = [...]struct{ remaining, reset string }{
-	{"X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
-	{"Ratelimit-Remaining", "Ratelimit-Reset"},
+var quotaHeaders = [...]struct{ limit, remaining, reset string }{
+	{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
+	{"X-Rate-Limit-Limit", "X-Rate-Limit-Remaining", "X-Rate-Limit-Reset"},
+	{"Ratelimit-Limit", "Ratelimit-Remaining", "Ratelimit-Reset"},
 }
 
-// quotaOf returns the tightest quota that a reply names, and whether it names one.
-func quotaOf(h http.Header) (tightest quota, found bool) {
-	eachQuota(h, func(remaining float64, resetText string) {
-		reset, ok := number(resetText)
-		if !ok {
-			return
-		}
-		q := quota{int(min(remaining, math.MaxInt32)), timeTo(reset, h)}
-		if !found || q.remaining < tightest.remaining || q.remaining == tightest.remaining && q.reset > tightest.reset {
-			tightest, found = q, true
-		}
-	})
-	return tightest, found
-}
-
-// quotaSpent reports whether a reply says that no calls remain, with a reset or without.
-func quotaSpent(h http.Header) (spent bool) {
-	eachQuota(h, func(remaining float64, _ string) { spent = spent || remaining < 1 })
-	return spent
-}
-
-// eachQuota calls f for each number of remaining calls in h, with the text of its reset.
-func eachQuota(h http.Header, f func(remaining float64, reset string)) {
+// quotaOf returns the tightest quota that a reply names.
+func quotaOf(h http.Header) (tightest quotaReport) {
+	if len(h["Age"]) > 0 { // the reply is from a cache, and so are its figures
+		return quotaReport{}
+	}
 	for _, names := range quotaHeaders {
-		if remaining, ok := number(h.Get(names.remaining)); ok {
-			f(remaining, h.Get(names.reset))
+		q := parseQuota(h, first(h[names.remaining]), first(h[names.reset]))
+		if !q.tighter(tightest) {
+			continue
+		}
+		q.limit = strings.TrimSpace(first(h[names.limit]))
+		q.name = cmp.Or(first(h["X-Ratelimit-Resource"]), first(h["X-Ratelimit-Name"]), first(h["X-Ratelimit-Bucket"]))
+		if q.limit != "0" { // which is how some gateways say that there is no quota
+			tightest = q
 		}
 	}
 	// RateLimit: "default";r=50;t=30, "daily";r=900;t=3600
 	for _, value := range h["Ratelimit"] {
 		for item := range strings.SplitSeq(value, ",") {
-			if remaining, ok := number(parameter(item, "r=")); ok {
-				f(remaining, parameter(item, "t="))
+			q := parseQuota(h, parameter(item, "r="), parameter(item, "t="))
+			q.name, _, _ = strings.Cut(strings.TrimSpace(item), ";")
+			if q.tighter(tightest) {
+				tightest = q
 			}
 		}
 	}
+	return tightest
+}
+
+func parseQuota(h http.Header, remainingText, resetText string) quotaReport {
+	remaining, ok := number(remainingText)
+	if !ok {
+		return quotaReport{}
+	}
+	q := quotaReport{found: true, remaining: int(min(remaining, math.MaxInt32))}
+	if reset, ok := number(resetText); ok {
+		q.hasReset = true
+		q.reset = timeTo(reset, h)
+	}
+	return q
+}
+
+func first(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
 }
 
 func parameter(item, prefix string) string {

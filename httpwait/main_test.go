@@ -59,6 +59,10 @@ func (a answer) after(d time.Duration) answer {
 	}
 }
 
+func (a answer) saying(text string) answer {
+	return a.withBody(func(w io.Writer) { _, _ = io.WriteString(w, text) })
+}
+
 // withBody answers with what write sends. As with net/http, the end of the
 // request's context breaks the body.
 func (a answer) withBody(write func(io.Writer)) answer {

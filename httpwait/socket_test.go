@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -146,6 +147,15 @@ func TestOverSockets(t *testing.T) {
 		assert.ErrorIs(t, s.do("POST").err, wait.ErrExhausted)
 		assert.Equal(t, 5, s.attempts)
 	})
+	overEachProtocol(t, "a gzip body that stalls does not hold up the retry", func(t *testing.T, s *server) {
+		s.start(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Encoding", "gzip")
+			w.WriteHeader(http.StatusServiceUnavailable)
+			w.(http.Flusher).Flush()
+			hang(w, r)
+		}, echo(200))
+		assert.Equal(t, outcome{code: 200, body: "hello"}, s.do("PUT"))
+	})
 	overEachProtocol(t, "a reply is streamed", func(t *testing.T, s *server) {
 		s.Policy.AttemptTimeout = time.Minute
 		s.start(func(w http.ResponseWriter, r *http.Request) {
@@ -205,5 +215,29 @@ func TestAnUpgradeKeepsItsWritableBody(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "ping", string(echoed))
 		_ = resp.Body.Close() // the server has gone
+	}
+}
+
+func TestAProxysAnswerToConnect(t *testing.T) {
+	for _, c := range []struct {
+		code     int
+		attempts int32
+	}{
+		{http.StatusBadGateway, 5},
+		{http.StatusProxyAuthRequired, 1},
+	} {
+		t.Run(http.StatusText(c.code), func(t *testing.T) {
+			var attempts atomic.Int32
+			proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				attempts.Add(1)
+				w.WriteHeader(c.code)
+			}))
+			defer proxy.Close()
+			base := &http.Transport{Proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
+			transport := &httpwait.Transport{Base: base, Policy: wait.Policy{Interval: ms}}
+
+			assert.ErrorContains(t, send(t, transport, request(t.Context(), "POST")).err, http.StatusText(c.code))
+			assert.Equal(t, c.attempts, attempts.Load())
+		})
 	}
 }

@@ -2,41 +2,30 @@
 // any SDK that takes one:
 //
 //	client := &http.Client{Transport: new(httpwait.Transport)}
+//
+// [Call] marks the SDK's error by what became of its request, so that a wait
+// knows whether to go on.
 package httpwait
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/wait/wait"
 )
 
-// A Transport is an [http.RoundTripper] that paces requests to what each host
+// A Transport is an [http.RoundTripper] that paces requests to what the API
 // accepts, and repeats them when that is safe. The zero value is ready to use.
 // Set the fields before first use, and do not copy a Transport after it. Use one
-// Transport for all the calls that share a quota.
+// Transport for all the calls of one account.
 //
-// A request is repeated, whatever its method, if it cannot have taken effect:
-//
-//   - the API refused it, with a 429, or with a 403 that has a Retry-After or says
-//     that no quota remains
-//   - the network failed before there was a connection
-//
-// After a broken connection, an AttemptTimeout, a 408, or a 5xx other than 501 and
-// 505, it may have taken effect. It is then repeated only if its method is
-// idempotent (GET, HEAD, OPTIONS, TRACE, PUT or DELETE), or if it has an
-// Idempotency-Key or X-Idempotency-Key header. Any other reply or error is final,
-// such as a bad certificate or an unknown host.
-//
-// A Retry-After header, in seconds or as a date, sets the pause after a refusal or
-// a 503. The quota in the headers X-RateLimit-Remaining and X-RateLimit-Reset,
-// RateLimit-Remaining and RateLimit-Reset, or RateLimit goes to
-// [wait.Throttle.SetQuota]. Values that do not parse are ignored.
-//
-// A request's body is replayed through GetBody. Without that, one of known length
-// up to 1 MiB is buffered, and any other request is sent only once.
+// A request that the API refused, or that was never sent, is repeated whatever its
+// method. After any other temporary failure it may have taken effect, and is
+// repeated only if it is idempotent. A request is paced only if requests for the
+// same kind of resource have been refused, or have been told of a quota.
+// docs/httpwait.md in the repository has the rules for both.
 //
 // Events and errors of the wait name the method and the host, and nothing else of
 // the request.
@@ -48,26 +37,33 @@ type Transport struct {
 	//
 	//   - If Interval and MaxInterval are both 0, pauses grow from 500ms to 30s,
 	//     and a Jitter of 0 means 0.5.
-	//   - Timeout limits only the start of another attempt. 0 means 10 minutes. It is
-	//     at most nine tenths of the time that the request's context has left, so
-	//     that the caller still gets a reply, and down to half if replies have been
-	//     slow. Only the sign of Grace matters.
+	//   - Timeout limits only the start of another attempt. 0 means 10 minutes.
+	//     Attempts stop earlier if the last reply could not otherwise arrive before
+	//     the request's deadline. Only the sign of Grace matters.
 	//   - AttemptTimeout runs until the reply's header has come.
 	//   - A MaxConsecutiveErrors of 0 means 5. Refusals do not count toward it.
-	//   - If Throttle is nil, each host has one. It is dropped after 10 idle
-	//     minutes, or earlier if there are over 1,000 hosts.
+	//   - Throttle, if it is set, paces every request, in place of the Transport's own.
 	Policy wait.Policy
 
 	// Classify, if not nil, sees each reply of 400 or more, with the start of its
 	// body: 64 KiB, or what comes in 2 seconds. It is for APIs that say "slow down"
 	// in a 400, or "busy" in a 409. If it returns an error marked [wait.Transient],
 	// [wait.Throttled] or [wait.RetryAfter], the request is repeated whatever its
-	// method. Any other error makes the reply final, and nil leaves it to the rules
-	// above. It may be called concurrently.
+	// method. Any other error makes the reply final, and nil leaves it to the usual
+	// rules. It may be called concurrently.
 	Classify func(resp *http.Response, body []byte) error
 
-	hosts     hosts
-	replyTime replyTime
+	// Idempotent, if not nil, reports whether sending a request twice has the effect
+	// of sending it once. It is for APIs that read with POST, or act with PUT. It must
+	// not read the request's body, except through GetBody, and may be called
+	// concurrently.
+	//
+	// If it is nil, GET, HEAD, OPTIONS, TRACE, PUT and DELETE are idempotent, and so
+	// is a request with an Idempotency-Key or X-Idempotency-Key header. But a write
+	// with If-Match or If-None-Match is not: it would fail against its own effect.
+	Idempotent func(*http.Request) bool
+
+	routes routeTable
 }
 
 // RoundTrip sends req until it gets a final reply or the Policy gives up. In both
@@ -85,27 +81,19 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return t.base().RoundTrip(req) // for its error
 	}
-	x := exchange{transport: t, req: req, throttle: t.Policy.Throttle}
-	if x.throttle == nil {
-		h := t.hosts.acquire(req.URL.Host)
-		defer t.hosts.release(h)
-		x.throttle = &h.throttle
+	x := exchange{
+		transport:  t,
+		req:        req,
+		route:      routeOf(req),
+		idempotent: t.idempotent(req),
+		start:      time.Now(),
 	}
+	x.ctx, x.inCall = joinCall(req.Context())
 	defer x.close()
-	if err := x.body.open(req); err != nil {
+	if err := x.body.open(x.ctx, req); err != nil {
 		return nil, err
 	}
-	p := t.policy(req)
-	p.Throttle = x.throttle
-	if !x.body.replayable() && p.Attempts >= 0 {
-		p.Attempts = 1
-	}
-	err := wait.For(req.Context(), p, x.attempt)
-	if !x.attempted && errors.Is(err, wait.ErrWaitTimeout) && p.Timeout > 0 && p.Throttle.MaxRate == 0 {
-		// The Throttle only guessed that the API would refuse. Let the API say so.
-		err = wait.For(req.Context(), wait.Policy{Name: p.Name, Attempts: 1}, x.attempt)
-	}
-	return x.result(err)
+	return x.result(x.run())
 }
 
 // CloseIdleConnections calls that method of Base, if it has one.
@@ -122,25 +110,54 @@ func (t *Transport) base() http.RoundTripper {
 	return t.Base
 }
 
+func (t *Transport) idempotent(req *http.Request) bool {
+	if t.Idempotent == nil {
+		return idempotent(req)
+	}
+	return t.Idempotent(req)
+}
+
+func (t *Transport) timeout() time.Duration { return cmp.Or(t.Policy.Timeout, 10*time.Minute) }
+
+func (t *Transport) maxFailures() int { return cmp.Or(t.Policy.MaxConsecutiveErrors, 5) }
+
 // policy returns the Policy for req, with its defaults. It leaves invalid values
 // for the wait to report.
-func (t *Transport) policy(req *http.Request) wait.Policy {
+func (t *Transport) policy(req *http.Request, route routeKey) wait.Policy {
 	p := t.Policy
-	name := cmp.Or(req.Method, http.MethodGet) + " " + req.URL.Host
-	if p.Name != "" {
-		name = p.Name + ": " + name
+	p.Name = route.method + " " + req.URL.Host
+	if t.Policy.Name != "" {
+		p.Name = t.Policy.Name + ": " + p.Name
 	}
-	p.Name = name
 	if p.Interval == 0 && p.MaxInterval == 0 {
-		p.Interval, p.MaxInterval, p.Jitter = 500*time.Millisecond, 30*time.Second, cmp.Or(p.Jitter, 0.5)
+		p.Interval = 500 * time.Millisecond
+		p.MaxInterval = 30 * time.Second
+		p.Jitter = cmp.Or(p.Jitter, 0.5)
 	}
-	p.MaxConsecutiveErrors = cmp.Or(p.MaxConsecutiveErrors, 5)
-	p.Timeout = t.replyTime.limit(req.Context(), cmp.Or(p.Timeout, 10*time.Minute))
+	throttle, slowReply := t.routes.forNewRequest(route)
+	p.Throttle = cmp.Or(p.Throttle, throttle)
+	p.MaxConsecutiveErrors = t.maxFailures()
+	p.Timeout = beforeDeadline(req.Context(), t.timeout(), slowReply)
 	if p.Grace >= 0 {
 		// Attempts do not run under the wait's context, so this is only how long the
 		// last one may queue.
 		p.Grace = max(p.Timeout/100, 1)
 	}
-	p.AttemptTimeout = min(p.AttemptTimeout, 0) // the exchange applies it
+	p.AttemptTimeout = min(p.AttemptTimeout, 0) // the attempt applies it
 	return p
+}
+
+// beforeDeadline shortens timeout so that an attempt which starts then can end
+// before ctx does. Otherwise it may be cut off after it has taken effect.
+func beforeDeadline(ctx context.Context, timeout, slowReply time.Duration) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return timeout
+	}
+	left := time.Until(deadline)
+	if left <= 0 {
+		return timeout
+	}
+	reserve := max(min(2*slowReply, left/2), left/10)
+	return min(timeout, left-reserve)
 }

@@ -2,7 +2,6 @@ package httpwait_test
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -10,10 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -30,70 +27,6 @@ var (
 	errReset = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET}
 	errBoom  = errors.New("boom")
 )
-
-func TestWhatIsRepeated(t *testing.T) {
-	const never, ifIdempotent, always = 0, 1, 2
-	for name, c := range map[string]struct {
-		first answer
-		when  int
-	}{
-		"429":                       {reply(429), always},
-		"429, Retry-After 0":        {reply(429, "Retry-After", "0"), always},
-		"403, Retry-After":          {reply(403, "Retry-After", "1"), always},
-		"403, no quota":             {reply(403, "X-RateLimit-Remaining", "0"), always},
-		"403, no quota of a policy": {reply(403, "RateLimit", `"default";r=0`), always},
-		"a dial error":              {failure(errDial), always},
-		"a name server's failure":   {failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsTemporary: true}}), always},
-		"a proxy that is down":      {failure(&net.OpError{Op: "proxyconnect", Err: errDial}), always},
-
-		"408":              {reply(408), ifIdempotent},
-		"500":              {reply(500), ifIdempotent},
-		"502":              {reply(502), ifIdempotent},
-		"503":              {reply(503), ifIdempotent},
-		"503, Retry-After": {reply(503, "Retry-After", "1"), ifIdempotent},
-		"524":              {reply(524), ifIdempotent},
-		"a reset":          {failure(errReset), ifIdempotent},
-		"EOF":              {failure(io.EOF), ifIdempotent},
-		"half a reply":     {failure(fmt.Errorf("reading: %w", io.ErrUnexpectedEOF)), ifIdempotent},
-		"Base's timeout":   {failure(os.ErrDeadlineExceeded), ifIdempotent},
-
-		"202, Retry-After":          {reply(202, "Retry-After", "1"), never},
-		"301":                       {reply(301), never},
-		"400":                       {reply(400), never},
-		"403":                       {reply(403, "X-RateLimit-Remaining", "7"), never},
-		"403, bad Retry-After":      {reply(403, "Retry-After", "soon"), never},
-		"404, no quota":             {reply(404, "X-RateLimit-Remaining", "0"), never},
-		"501":                       {reply(501), never},
-		"505":                       {reply(505), never},
-		"an unknown host":           {failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}), never},
-		"a bad port":                {failure(&net.OpError{Op: "dial", Err: &net.AddrError{}}), never},
-		"a proxy's bad certificate": {failure(&net.OpError{Op: "proxyconnect", Err: &tls.CertificateVerificationError{Err: errBoom}}), never},
-		"Base's own error":          {failure(errBoom), never},
-		"a mark from Base":          {failure(wait.Transient(errBoom)), never},
-	} {
-		for how, from := range map[string]int{
-			"": ifIdempotent, "GET": ifIdempotent, "HEAD": ifIdempotent, "OPTIONS": ifIdempotent, "TRACE": ifIdempotent, "PUT": ifIdempotent, "DELETE": ifIdempotent,
-			"POST Idempotency-Key": ifIdempotent, "PATCH X-Idempotency-Key": ifIdempotent,
-			"POST": always, "PATCH": always, "PURGE": always,
-		} {
-			scenario(t, name+"/"+how, func(t *testing.T, a *api) {
-				req := request(t.Context(), "GET")
-				var key string
-				req.Method, key, _ = strings.Cut(how, " ")
-				req.Header[key] = nil
-				a.script(c.first, reply(200))
-				got := a.send(req)
-				if c.when >= from {
-					assert.Equal(t, replied(200), got)
-					a.expect(seconds(0, 1), sec)
-				} else {
-					assert.Equal(t, send(t, c.first, req), got, "as from a plain client")
-					a.expect(seconds(0), 0)
-				}
-			})
-		}
-	}
-}
 
 func TestDefaults(t *testing.T) {
 	scenario(t, "five failures", func(t *testing.T, a *api) {
@@ -214,7 +147,7 @@ func TestNothingIsCutShortThatAPlainClientWouldFinish(t *testing.T) {
 	}
 	scenario(t, "a request that the Throttle holds back", func(t *testing.T, a *api) {
 		a.script(reply(200, "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "60"), reply(200))
-		a.do("GET")
+		a.do("POST")
 		assert.Equal(t, replied(200), a.send(request(deadlineIn(t, 10*sec), "POST")))
 		a.expect(seconds(0, 9.09), 9090*ms)
 	})
@@ -250,7 +183,7 @@ func TestALateAttemptHasTimeForASlowReply(t *testing.T) {
 	}
 	scenario(t, "so has a first attempt that was held back", func(t *testing.T, a *api) {
 		a.script(reply(200, "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "60").after(2 * sec))
-		a.do("GET")
+		a.do("POST")
 		assert.Equal(t, replied(200), a.send(request(deadlineIn(t, 10*sec), "POST")))
 		a.expect(seconds(0, 8.06), 10060*ms)
 	})
@@ -265,6 +198,9 @@ func TestClassify(t *testing.T) {
 	}{
 		"marked":         {409, wait.Transient(errBoom), 200, seconds(0, 1)},
 		"with a delay":   {400, wait.RetryAfter(7*sec, errBoom), 200, seconds(0, 7)},
+		"a note":         {500, wait.Note("hm"), 500, seconds(0)},
+		"Permanent":      {429, wait.Permanent(errBoom), 429, seconds(0)},
+		"wrapped":        {409, fmt.Errorf("%w", wait.Throttled(errBoom)), 200, seconds(0, 1)},
 		"unmarked":       {429, errBoom, 429, seconds(0)},
 		"nil, a refusal": {429, nil, 200, seconds(0, 1)},
 		"nil, a failure": {502, nil, 502, seconds(0)},
@@ -307,6 +243,52 @@ func TestEventsAndErrorsNameOnlyTheMethodAndHost(t *testing.T) {
 	})
 }
 
+func TestAFinalEventSaysWhatHappened(t *testing.T) {
+	unknownHost := &net.OpError{Op: "dial", Err: &net.DNSError{Err: "no such host", Name: "api.test", IsNotFound: true}}
+	for _, c := range []struct {
+		method string
+		answer answer
+		text   string
+	}{
+		{"GET", reply(200), "final"},
+		{"GET", reply(404), "final: 404 Not Found"},
+		{"GET", failure(unknownHost), "final: dial: lookup api.test: no such host"},
+		{"POST", reply(504), "final: 504 Gateway Timeout: the request may have taken effect"},
+		{"POST", failure(io.EOF), "final: EOF: the request may have taken effect"},
+	} {
+		scenario(t, c.text, func(t *testing.T, a *api) {
+			var texts []string
+			ctx := wait.WithObserver(t.Context(), func(e wait.Event) { texts = append(texts, e.String()) })
+			a.script(c.answer)
+			a.send(request(ctx, c.method))
+			assert.Equal(t, []string{c.method + " api.test: attempt 1 at 0s: " + c.text}, texts)
+		})
+	}
+}
+
+func TestAClosedPortIsNoTimeout(t *testing.T) {
+	virtual(t, func(t *testing.T, a *api) {
+		a.script(failure(errDial))
+		err := send(t, answer((&http.Client{Transport: a, Timeout: 2 * sec}).Do), request(t.Context(), "GET")).err
+		assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+		assert.False(t, os.IsTimeout(err))
+	})
+}
+
+func TestEachAttemptHasItsOwnHeader(t *testing.T) {
+	virtual(t, func(t *testing.T, a *api) {
+		a.script(reply(429), reply(200))
+		a.Base = answer(func(req *http.Request) (*http.Response, error) {
+			req.Header.Add("Authorization", "token")
+			assert.Len(t, req.Header["Authorization"], 1)
+			return a.serve(req)
+		})
+		req := request(t.Context(), "GET")
+		assert.Equal(t, replied(200), a.send(req))
+		assert.Empty(t, req.Header)
+	})
+}
+
 func TestBadInput(t *testing.T) {
 	for field, p := range map[string]wait.Policy{
 		"Policy.Interval": {Interval: -1}, "Policy.AttemptTimeout": {AttemptTimeout: -1}, "Policy.Attempts": {Attempts: -1},
@@ -338,63 +320,10 @@ func TestABaseMayBeAsLaxAsUnderAClient(t *testing.T) {
 	})
 }
 
-func TestEachHostHasItsThrottle(t *testing.T) {
-	to := func(a *api, host string) time.Duration {
-		start, req := time.Now(), request(a.t.Context(), "GET")
-		req.URL.Host = host
-		a.send(req)
-		return time.Since(start)
-	}
-	spent := reply(200, "RateLimit-Remaining", "0", "RateLimit-Reset", "3600")
-	scenario(t, "for ten idle minutes", func(t *testing.T, a *api) {
-		a.Policy.Attempts = 1
-		a.script(spent, reply(200), reply(429, "RateLimit-Remaining", "0", "RateLimit-Reset", "3600"))
-		assert.Equal(t, seconds(0, 0, 30), []time.Duration{to(a, "a.test"), to(a, "b.test"), to(a, "A.test")})
-	})
-	scenario(t, "unless the policy has one", func(t *testing.T, a *api) {
-		a.Policy.Throttle = new(wait.Throttle)
-		a.script(spent)
-		assert.Equal(t, seconds(0, 30), []time.Duration{to(a, "a.test"), to(a, "b.test")})
-	})
-	scenario(t, "which is kept while it is in use", func(t *testing.T, a *api) {
-		a.script(spent.after(time.Hour), reply(200))
-		var slow sync.WaitGroup
-		slow.Go(func() { to(a, "a.test") })
-		time.Sleep(30 * time.Minute)
-		for i := range 2000 {
-			to(a, strconv.Itoa(i))
-		}
-		slow.Wait()
-		assert.Equal(t, 30*sec, to(a, "a.test"))
-	})
-}
-
-func liveBytes() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
-func TestMemoryDoesNotGrowWithHosts(t *testing.T) {
-	virtual(t, func(t *testing.T, a *api) {
-		a.Base = reply(200)
-		before, req := liveBytes(), request(t.Context(), "GET")
-		for i := range 50_000 {
-			req.URL.Host = strconv.Itoa(i)
-			a.send(req)
-		}
-		assert.Less(t, liveBytes()-before, 2<<20)
-		time.Sleep(10 * time.Minute)
-		a.send(req)
-		assert.Less(t, liveBytes()-before, 400<<10)
-	})
-}
-
 func TestARequestThatSucceedsAtOnceAllocatesLittle(t *testing.T) {
 	resp := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Header: http.Header{"X-Ratelimit-Remaining": {"4999"}, "X-Ratelimit-Reset": {"60"}}}
 	transport := &httpwait.Transport{Base: answer(func(*http.Request) (*http.Response, error) { return resp, nil })}
-	for method, most := range map[string]float64{"GET": 8, "POST": 9} {
+	for method, most := range map[string]float64{"GET": 9, "POST": 10} { // one is the header's copy
 		req := request(context.Background(), method)
 		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
 			resp, _ := transport.RoundTrip(req)

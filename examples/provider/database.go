@@ -13,7 +13,8 @@ import (
 // newDatabaseBatch lets all the waits for databases share one list call.
 func newDatabaseBatch(c *client) *wait.Batch[string, object] {
 	return &wait.Batch[string, object]{
-		Interval: c.interval, MaxKeys: 100,
+		Interval: c.interval,
+		MaxKeys:  100,
 		// The transport limits each attempt, and may have a long Retry-After to obey.
 		FetchTimeout: -1,
 		SplitOn:      func(err error) bool { return errors.Is(err, errBadRequest) }, // one malformed id fails a list

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -235,6 +236,24 @@ func TestOneBadCallFailsNoWait(t *testing.T) {
 	}
 }
 
+func TestABodyThatBreaksOffAbortsNoDestroy(t *testing.T) {
+	var destroying atomic.Bool
+	c := &cloud{fault: func(route string, _ int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if route == read && destroying.Swap(false) {
+			w.Header().Set("Content-Length", "100")
+			_, _ = w.Write([]byte("{"))
+			return
+		}
+		serve(w, r)
+	}}
+	w := newWorkspace(t, c, resources("fine", "2m", 1, "server"))
+	w.must(changing("apply")...)
+	destroying.Store(true)
+
+	assert.Contains(t, w.must(changing("destroy")...), "1 destroyed")
+	assert.False(t, destroying.Load())
+}
+
 func TestABadIDFailsOnlyItsOwnWait(t *testing.T) {
 	w := newWorkspace(t, &cloud{}, resources("fine", "2m", 9, "database")+resources("garbled", "2m", 1, "database"))
 
@@ -285,6 +304,23 @@ func TestAnInterruptLosesNothing(t *testing.T) {
 		time.AfterFunc(time.Second, func() { close(reply) })
 		finish()
 		assert.Equal(t, both("stuck"), w.must("state", "list"))
+	})
+	t.Run("while the quota is spent", func(t *testing.T) {
+		var interrupted atomic.Bool
+		c := &cloud{fault: func(route string, n int, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+			if route == create && n > 3 && !interrupted.Load() {
+				w.Header().Set("Retry-After", "4")
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			serve(w, r)
+		}}
+		w := newWorkspace(t, c, resources("stuck", "24h", 10, "server"))
+		finish := w.interruptWhen(c, func() bool { return len(c.calls[create]) >= 10 })
+		time.AfterFunc(2*time.Second, func() { interrupted.Store(true) }) // the quota is back before the retries are due
+		finish()
+		c.look(func() { assert.Len(t, c.objects, 3, "nothing is created after the interrupt") })
+		assert.Len(t, strings.Fields(w.must("state", "list")), 3)
 	})
 	for _, refresh := range []string{"-refresh=true", "-refresh=false"} {
 		t.Run("before the object is visible, then destroy "+refresh, func(t *testing.T) {
