@@ -6,9 +6,9 @@
 //
 //	waitfix [-diff] [-replace DIR] [packages]
 //
-// It rewrites the imports, in tests and behind build tags too. Where a value
-// passes to code that keeps the original types, it converts the value or leaves
-// it on the original. It leaves a wait whose errors a check could come to miss.
+// It rewrites the imports, in tests and behind build tags too. It leaves a type
+// that a package shares with code that keeps the original, and a wait whose
+// errors a check could come to miss.
 // It updates go.mod, go.sum, go.work and vendor, and warns where behaviour will
 // differ. Modules of one repository that a replace line or a workspace ties
 // together move together. If packages are named, only those move.

@@ -126,7 +126,7 @@ import (
 )
 
 func f%d(b wait.Backoff) error {
-	dep.All(b)
+	dep.Until(nil)
 	if err := wait.ExponentialBackoff(b, func() (bool, error) { return true, nil }); err == wait.ErrWaitTimeout {
 		return fmt.Errorf("%%d: %%w", %d, err)
 	}

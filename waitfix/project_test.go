@@ -50,7 +50,7 @@ func TestFilesOutsideTheDefaultBuild(t *testing.T) {
 	for _, c := range cases {
 		f.write(c.file, c.header+simple)
 	}
-	f.write("a/a.go", "package m\n\nimport (\n\t\"example.com/dep\"\n\t"+k8s+"\n)\n\nfunc init() { dep.All(b); wait.ExponentialBackoff(b, nil) }\n")
+	f.write("a/a.go", "package m\n\nimport "+k8s+"\n\nfunc init() { wait.ExponentialBackoff(b, nil) }\n")
 	f.write("a/gen.go", "//go:build ignore\n\npackage main\n\nimport "+k8s+"\n\nfunc main() { wait.Jitter(1, 1) }\n")
 	f.write("d/cgo.go", "package m\n\n// int one() { return 1; }\nimport \"C\"\nimport "+k8s+"\n\nvar _, b = C.one(), wait.Backoff{}\n")
 	f.write("e/broken.go", "//go:build broken\n\n"+simple+"var _ int = b\n")
@@ -60,7 +60,7 @@ func TestFilesOutsideTheDefaultBuild(t *testing.T) {
 	for _, c := range cases {
 		t.Run(c.file, func(t *testing.T) { assert.Equal(t, c.header+moved, f.read(c.file)) })
 	}
-	assert.Contains(t, f.read("a/a.go"), "dep.All(kwait.Backoff(b))")
+	assert.Contains(t, f.read("a/a.go"), lib)
 	assert.Contains(t, report, "a/gen.go:1: warning: this file is in no build that type-checks")
 	assert.Contains(t, f.read("d/cgo.go"), "import "+lib+"\n\nvar _, b = C.one(), wait.Backoff{}\n")
 	assert.Contains(t, report, "e/broken.go:1: warning: this file is in no build that type-checks")
@@ -77,6 +77,9 @@ func TestAGoLineThatRises(t *testing.T) {
 	assert.Contains(t, f.read("go.mod"), "\ngodebug default=go1.21\n")
 	assert.Contains(t, report, "the go line rises from 1.21 to 1.25")
 	assert.Contains(t, report, `"godebug default=go1.21" keeps the old GODEBUG defaults`)
+	assert.Contains(t, report, `"go vet -printf -fix ./..." mends such calls`)
+	f.goCommand("vet", "-printf", "-fix", "./...")
+	assert.Contains(t, f.read("b.go"), `fmt.Errorf("%s", text)`)
 	f.goCommand("vet", "./...")
 }
 
@@ -105,7 +108,7 @@ func TestVendorFromBeforeGoLines(t *testing.T) {
 	f.goCommand("vet", "-mod=vendor", "./...")
 }
 
-func TestARelativeCloneIsSpelledForEachModule(t *testing.T) {
+func TestARelativeCloneServesEachModule(t *testing.T) {
 	f := stubbed(t, "-- a.go --\n"+simple+"-- _clone/go.mod --\nmodule "+original.Replacement+"\n-- _clone/wait.go --\npackage wait\n\ntype Backoff struct{}\n"+
 		"-- child/go.mod --\nmodule example.com/child\n\ngo 1.25\n\nreplace example.com/m => ../\n\nreplace k8s.io/apimachinery => ../_k8s\n"+
 		"-- child/child.go --\npackage child\n\nimport _ \"example.com/m\"\n")
@@ -114,8 +117,8 @@ func TestARelativeCloneIsSpelledForEachModule(t *testing.T) {
 
 	f.migrate("-replace", "_clone")
 
-	assert.Contains(t, f.read("go.mod"), original.Replacement+" => ./_clone\n")
-	assert.Contains(t, f.read("child/go.mod"), original.Replacement+" => ../_clone\n")
+	assert.Contains(t, f.read("go.mod"), original.Replacement+" => "+f.path("_clone")+"\n")
+	assert.Contains(t, f.read("child/go.mod"), original.Replacement+" => "+f.path("_clone")+"\n")
 	f.goCommand("-C", "child", "vet", "./...")
 }
 

@@ -10,143 +10,166 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Each case is a package of its own, and a line of it before and after.
-func TestWhatCrossesToADependency(t *testing.T) {
-	cases := []struct{ name, before, after string }{
-		{
-			name:   "value that no wait gets",
-			before: "func f(b wait.Backoff) { dep.All(b) }",
-			after:  "func f(b kwait.Backoff) { dep.All(b) }",
-		},
-		{
-			name:   "pointer",
-			before: "func f(b *wait.Backoff) { _ = dep.Options{Backoff: b}; await(*b) }",
-			after:  "dep.Options{Backoff: (*kwait.Backoff)(b)}",
-		},
-		{
-			name:   "value and literal",
-			before: "func f(b wait.Backoff) { dep.All(b, wait.Backoff{}); await(b) }",
-			after:  "dep.All(kwait.Backoff(b), kwait.Backoff{})",
-		},
-		{
-			name:   "slice",
-			before: "func f(bs []wait.Backoff) { dep.All(append(bs, bs[0])...) }",
-			after:  "func f(bs []kwait.Backoff) { dep.All(append(bs, bs[0])...) }",
-		},
-		{
-			name:   "several results",
-			before: "func f() (wait.Backoff, error) { return dep.Load() }",
-			after:  "func f() (kwait.Backoff, error) { return dep.Load() }",
-		},
-		{
-			name:   "function type",
-			before: "func f(c wait.ConditionFunc) { dep.Until(c); wait.ExponentialBackoff(wait.Backoff{}, c) }",
-			after:  "dep.Until(kwait.ConditionFunc(c))",
-		},
-		{
-			name:   "channel",
-			before: "func f(c chan wait.Backoff, o dep.Options) { c <- *o.Backoff; await(<-c) }",
-			after:  "c <- wait.Backoff(*o.Backoff)",
-		},
-		{
-			name:   "map literal",
-			before: "func f(o dep.Options) { await(*map[string]*wait.Backoff{\"\": o.Backoff, \"a\": {}}[\"\"]) }",
-			after:  "{\"\": (*wait.Backoff)(o.Backoff), \"a\": {}}",
-		},
-		{
-			name:   "map key",
-			before: "func f(b wait.Backoff, o dep.Options) { _ = map[wait.Backoff]int{b: 1}[*o.Backoff]; await(b) }",
-			after:  "{b: 1}[wait.Backoff(*o.Backoff)]",
-		},
-		{
-			name:   "interface method",
-			before: "type p struct{}\n\nfunc (p) Pace() wait.Backoff { return wait.Backoff{} }\n\nvar _ dep.Pacer = p{}",
-			after:  "func (p) Pace() kwait.Backoff { return kwait.Backoff{} }",
-		},
-		{
-			name:   "alias",
-			before: "type b = wait.Backoff\n\nvar _ func(...b) = dep.All",
-			after:  "type b = kwait.Backoff",
-		},
-		{
-			name:   "switch",
-			before: "func f(b *wait.Backoff, o dep.Options) {\nswitch b {\ncase o.Backoff:\nawait(*b)\n}\n}",
-			after:  "case (*wait.Backoff)(o.Backoff):",
-		},
-		{
-			name:   "type switch",
-			before: "func f(v any) {\nswitch b := v.(type) {\ncase wait.Backoff:\ndep.All(b)\nawait(b)\n}\n}",
-			after:  "dep.All(kwait.Backoff(b))",
-		},
-		{
-			name:   "range over a function",
-			before: "func f(all func(func(wait.Backoff) bool)) {\nfor b := range all {\ndep.All(b)\nawait(b)\n}\n}",
-			after:  "dep.All(kwait.Backoff(b))",
-		},
-		{
-			name:   "generic function",
-			before: "func id[T any](v T) T { return v }\n\nfunc f(o dep.Options) { await(id(*o.Backoff)) }",
-			after:  "await(wait.Backoff(id(*o.Backoff)))",
-		},
-		{
-			name:   "named pointer",
-			before: "type c struct{ b wait.Backoff }\n\ntype p *c\n\nfunc f(p p) { dep.All(p.b); await(p.b) }",
-			after:  "dep.All(kwait.Backoff(p.b))",
-		},
-		{
-			name:   "name of the import is taken",
-			before: "func f(b wait.Backoff, kwait int) { dep.All(b); await(b) }",
-			after:  "dep.All(kwait2.Backoff(b))",
-		},
-		{
-			name:   "name that wait lacks",
-			before: "func f() { wait.WaitFor(); dep.All() }",
-			after:  "kwait.WaitFor()",
-		},
-		{
-			name:   "StateChangeConf",
-			before: "var c = &retry.StateChangeConf{}\n\nfunc f() { dep.Await(c) }",
-			after:  "var c = &retry.StateChangeConf{}",
-		},
-		{
-			name:   "RetryFunc",
-			before: "var _ = dep.Retry(func() *retry.RetryError { return retry.RetryableError(nil) })",
-			after:  "func() *retry.RetryError { return retry.RetryableError(nil) }",
-		},
-		{
-			name:   "StateRefreshFunc",
-			before: "func f(r retry.StateRefreshFunc, c *retry.StateChangeConf) { dep.Await(c); c.Refresh = r; _ = retry.StateChangeConf{Refresh: r} }",
-			after:  "c.Refresh = retry.StateRefreshFunc(r)",
-		},
-		{
-			name:   "literal without field names",
-			before: "var _, _ = retry.StateChangeConf{1, nil, nil, nil, 2, 3, 4, 5, 6}, dep.All",
-			after:  "retry.StateChangeConf{1, nil, nil, nil, 2, 3, 4, 5, 6}",
-		},
-		{
-			name:   "defined type",
-			before: "type mine retry.StateChangeConf\n\nvar _, _ = retry.StateChangeConf(mine{}), dep.All",
-			after:  "wait.StateChangeConf(mine{})",
-		},
+// Each case is a package of its own that shares a type with a dependency. That type stays, and the rest moves.
+func TestWhatIsSharedWithADependency(t *testing.T) {
+	cases := []struct{ name, code string }{
+		{"argument", "func f(b wait.Backoff) { dep.All(b); wait.ExponentialBackoff(b, nil) }"},
+		{"field", "func f(b *wait.Backoff) { _ = dep.Options{Backoff: b} }"},
+		{"slice", "func f(bs []wait.Backoff) { dep.All(append(bs, bs[0])...) }"},
+		{"several results", "func f() (wait.Backoff, error) { return dep.Load() }"},
+		{"function type", "func f(c wait.ConditionFunc) { dep.Until(c); wait.Poll(1, 1, c) }"},
+		{"channel", "func f(c chan wait.Backoff, o dep.Options) { c <- *o.Backoff }"},
+		{"map key", "func f(b wait.Backoff, o dep.Options) { _ = map[wait.Backoff]int{b: 1}[*o.Backoff] }"},
+		{"interface method", "type p struct{}\n\nfunc (p) Pace() wait.Backoff { return wait.Backoff{} }\n\nvar _ dep.Pacer = p{}"},
+		{"alias", "type b = wait.Backoff\n\nvar _ func(...b) = dep.All"},
+		{"through an interface", "func f(o dep.Options) bool { return any(*o.Backoff) == any(wait.Backoff{}) }"},
+		{"generic function", "func id[T any](v T) T { return v }\n\nfunc f(o dep.Options) { wait.ExponentialBackoff(id(*o.Backoff), nil) }"},
+		{"name of the import is taken", "func f(kwait int) { dep.All(wait.Backoff{}) }"},
+		{"name that wait lacks", "func f() { wait.WaitFor(); dep.All() }"},
+		{"StateChangeConf", "var c = &retry.StateChangeConf{}\n\nfunc f() { dep.Await(c) }"},
+		{"RetryFunc", "var _ = dep.Retry(func() *retry.RetryError { return retry.RetryableError(nil) })"},
+		{"StateRefreshFunc", "func f(r retry.StateRefreshFunc, c *retry.StateChangeConf) { dep.Await(c); c.Refresh = r }"},
 	}
-	// This wait moves in every file, so what stays shows by its name.
-	const await = "\n\nfunc await(b wait.Backoff) { wait.ExponentialBackoff(b, nil) }\n"
-	f := stubbed(t, "")
+	// This moves in every file, so what stays of Kubernetes' shows by its new name.
+	const moves = "\n\nvar _ = wait.Jitter(1, 1)\n"
+	f := stubbed(t, "-- _k8s/pkg/util/wait/poll.go --\npackage wait\n\nfunc Poll(_, _ int, _ ConditionFunc) error { return nil }\n")
 	for i, c := range cases {
 		imports := k8s + "\n"
-		if strings.Contains(c.before, "retry.") {
+		if strings.Contains(c.code, "retry.") {
 			imports = sdk + "\n" + imports
 		}
-		f.write(fmt.Sprint("p", i, "/p.go"), "package p\n\nimport (\n\"example.com/dep\"\n"+imports+")\n\n"+c.before+await)
+		f.write(fmt.Sprint("p", i, "/p.go"), "package p\n\nimport (\n\"example.com/dep\"\n"+imports+")\n\n"+c.code+moves)
 	}
 
 	report := f.migrate()
 
 	for i, c := range cases {
-		t.Run(c.name, func(t *testing.T) { assert.Contains(t, f.read(fmt.Sprint("p", i, "/p.go")), c.after) })
+		t.Run(c.name, func(t *testing.T) {
+			kept := "kwait."
+			if strings.Contains(c.code, "kwait") {
+				kept = "kwait2."
+			}
+			text := f.read(fmt.Sprint("p", i, "/p.go"))
+			assert.Contains(t, text, strings.ReplaceAll(c.code, "wait.", kept)+moves)
+			assert.Contains(t, text, lib)
+			assert.Contains(t, report, fmt.Sprint("p", i, "/p.go:"))
+		})
 	}
+	assert.Contains(t, report, "left: Backoff: its package shares a type with example.com/dep, which keeps the original")
 	assert.Contains(t, report, "left: WaitFor: wait has no WaitFor")
-	assert.Contains(t, report, "so name the fields at p21/p.go:9")
+}
+
+func TestWhatHoldsNoTypeBack(t *testing.T) {
+	f := stubbed(t, `-- a/a.go --
+package a
+
+import (
+	"sync/atomic"
+
+	"example.com/dep"
+	`+k8s+`
+)
+
+var current atomic.Pointer[wait.Backoff]
+
+func f() error {
+	dep.Until(nil)
+	return wait.ExponentialBackoff(*current.Load(), func() (bool, error) { return true, nil })
+}
+-- b/b.go --
+package b
+
+import (
+	"example.com/dep"
+	`+k8s+`
+)
+
+func f() { dep.All(wait.Backoff{}) }
+`)
+
+	f.migrate()
+
+	assert.NotContains(t, f.read("a/a.go"), k8s)
+	assert.Contains(t, f.read("b/b.go"), k8s)
+}
+
+// The classes do not foresee these, so the compiler has to.
+func TestWhatWouldNotCompileIsRefused(t *testing.T) {
+	t.Run("a literal without field names", func(t *testing.T) {
+		f := stubbed(t, "-- a.go --\npackage m\n\nimport "+sdk+"\n\nvar _ = retry.StateChangeConf{1, nil, nil, nil, 2, 3, 4, 5, 6}\n")
+		assert.Contains(t, f.refuse(), "a.go:5:")
+	})
+	t.Run("a method for the interface of a third package", func(t *testing.T) {
+		f := stubbed(t, "-- a/a.go --\npackage a\n\nimport "+k8s+"\n\ntype P struct{}\n\nfunc (P) Pace() (b wait.Backoff) { return b }\n"+
+			"-- b.go --\npackage m\n\nimport (\n\t\"example.com/dep\"\n\t\"example.com/m/a\"\n)\n\nvar _ dep.Pacer = a.P{}\n")
+		assert.Contains(t, f.refuse(), "b.go:8:")
+	})
+}
+
+// Each case is code in the module, while a dependency keeps the errors. It holds the wait back if it may compare two of them.
+func TestWhatCountsAsAComparison(t *testing.T) {
+	cases := []struct {
+		name     string
+		code     string
+		compares bool
+	}{
+		{name: "arrays", code: "_ = [1]error{a} != [1]error{b}", compares: true},
+		{name: "keys of type any", code: "m := map[any]int{}; m[a] = m[b]", compares: true},
+		{name: "keys of a literal", code: "_ = map[error]int{a: 1, b: 2}", compares: true},
+		{name: "a comparable type argument", code: "_ = new(set[error])", compares: true},
+		{name: "an inferred one", code: "_ = slices.Compact([]error{a, b})", compares: true},
+		{name: "fields, by reflection", code: "_ = reflect.DeepEqual(node{err: a}, node{err: b})", compares: true},
+		{name: "a sentinel", code: "_ = errors.Is(a, errMine) || errors.Is(a, io.EOF) || a == errMine"},
+		{name: "a switch on sentinels", code: "switch a {\ncase nil, io.EOF:\n}"},
+		{name: "a context's error", code: "_ = errors.Is(a, context.TODO().Err())"},
+		{name: "joined", code: "_ = errors.Join(a, b)"},
+		{name: "collected", code: "_ = append(slices.Clone([]error{a}), b)"},
+		{name: "pointers", code: "_ = &a == &b"},
+		{name: "values of a map", code: "_ = map[int]error{1: a, 2: b}[1]"},
+	}
+	const module = `-- a.go --
+package m
+
+import (
+	"context"
+	"errors"
+	"io"
+	"reflect"
+	"slices"
+
+	"example.com/dep"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+var _ = []any{context.TODO, io.EOF, reflect.DeepEqual, slices.Clone[[]int], dep.Find, wait.ExponentialBackoff}
+
+var errMine = errors.New("mine")
+
+type set[T comparable] map[T]bool
+
+type node struct {
+	children []node
+	err      error
+}
+
+func f(a, b error) {
+`
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			f := stubbed(t, module+c.code+"\n}\n")
+
+			status, diff, report := f.run("-diff")
+
+			require.Zero(t, status, report)
+			if c.compares {
+				assert.Empty(t, diff)
+				assert.Contains(t, report, "a.go:26 may tell them from wait's")
+			} else {
+				assert.Contains(t, report, "1 file to move, 0 sites left")
+			}
+		})
+	}
 }
 
 // Each case is code in a dependency. It holds the module's wait back if it may tell the two kinds of error apart.
@@ -227,10 +250,11 @@ func TestANameThatIsTaken(t *testing.T) {
 
 func TestOnlyTheNamedPackagesChange(t *testing.T) {
 	user := "package b\n\nimport (\n\"example.com/m/a\"\n" + k8s + "\n)\n\nvar _ wait.Backoff = a.Used\n"
-	f := stubbed(t, "-- a/a.go --\npackage a\n\nimport "+k8s+"\n\nvar Used, unused = wait.Backoff{}, wait.Backoff{}\n\nvar _ = wait.Jitter\n-- b/b.go --\n"+user)
+	f := stubbed(t, "-- a/a.go --\npackage a\n\nimport "+k8s+"\n\nvar Used = wait.Backoff{}\n\nvar _ = wait.Jitter\n-- b/b.go --\n"+user)
 
-	f.migrate("./a/...")
+	report := f.migrate("./a/...")
 
-	assert.Contains(t, f.read("a/a.go"), "kwait.Backoff{}, wait.Backoff{}")
+	assert.Contains(t, f.read("a/a.go"), "var Used = kwait.Backoff{}\n\nvar _ = wait.Jitter")
+	assert.Contains(t, report, "left: Backoff: a package that was not named uses it, in b/b.go: run waitfix on all packages to move it")
 	assert.Equal(t, user, f.read("b/b.go"))
 }

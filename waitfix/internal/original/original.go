@@ -98,28 +98,3 @@ func IsType(t types.Type, names ...string) bool {
 	obj := TypeName(t)
 	return obj != nil && slices.Contains(names, obj.Name())
 }
-
-// IsConvertible reports whether a value of type t converts to wait's type, and loses nothing by it.
-func IsConvertible(t types.Type) bool {
-	return IsType(Deref(t), "Backoff") || IsType(t, "ConditionFunc", "ConditionWithContextFunc", "DelayFunc", "StateRefreshFunc")
-}
-
-// HasFieldsOf reports whether t has the struct of one of the named types of Terraform's.
-func HasFieldsOf(t types.Type, names ...string) bool {
-	s, ok := t.Underlying().(*types.Struct)
-	if !ok || s.NumFields() == 0 || !IsTerraform(PathOf(s.Field(0))) {
-		return false
-	}
-	return slices.ContainsFunc(names, func(name string) bool {
-		obj := s.Field(0).Pkg().Scope().Lookup(name)
-		return obj != nil && types.Identical(obj.Type().Underlying(), s)
-	})
-}
-
-// Deref returns what t points to, or t if it is no pointer.
-func Deref(t types.Type) types.Type {
-	if p, ok := types.Unalias(t).(*types.Pointer); ok {
-		return p.Elem()
-	}
-	return t
-}

@@ -120,12 +120,6 @@ func problemsOf(roots []*packages.Package) []string {
 
 // addFiles adds each of the project's files in roots once, though a package and its test variant share them.
 func (b *build) addFiles(in *Project, roots []*packages.Package) {
-	origins := map[string]Origin{}
-	for _, p := range b.listed {
-		if in.anySourceOf(p) != nil {
-			origins[p.ImportPath] = OtherModule
-		}
-	}
 	seen := map[*Source]bool{}
 	for _, p := range roots {
 		for _, syntax := range p.Syntax {
@@ -135,8 +129,7 @@ func (b *build) addFiles(in *Project, roots []*packages.Package) {
 			if s != nil && !seen[s] {
 				seen[s] = true
 				s.loaded = true
-				origins[p.PkgPath] = ThisModule
-				b.files = append(b.files, &File{s, syntax, p.Fset, p.Types, p.TypesInfo, origins})
+				b.files = append(b.files, &File{s, syntax, p.Fset, p.Types, p.TypesInfo})
 			}
 		}
 	}
@@ -149,18 +142,7 @@ type File struct {
 	Fset    *token.FileSet
 	Package *types.Package
 	Info    *types.Info
-	Origins map[string]Origin // of the build's packages, by import path
 }
-
-// An Origin is where a build has a package from.
-type Origin int
-
-// A build reads only its own module from source, and the rest from export data.
-const (
-	Dependency  Origin = iota
-	OtherModule        // of the project
-	ThisModule
-)
 
 // Place returns where pos is, for the report.
 func (f *File) Place(pos token.Pos) report.Place {

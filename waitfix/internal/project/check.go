@@ -1,17 +1,11 @@
 package project
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"go/format"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff"
-	"github.com/wait/wait/waitfix/internal/report"
 )
 
 // Check compiles the draft and its tests in every build, and reports each version that has changed.
@@ -34,7 +28,7 @@ func (d *Draft) Check(ctx context.Context) error {
 		}
 		d.reportVersions(d.relative(u.file), before[u], d.versionsOf(now))
 	}
-	return d.fixFormats(ctx)
+	return nil
 }
 
 // versionsOf returns the version of the toolchain, and of each module that u requires
@@ -68,88 +62,4 @@ func (d *Draft) reportVersions(file string, before, after map[string]string) {
 	if len(dropped) > 0 {
 		d.report.Note("%s: drops %s", file, strings.Join(dropped, ", "))
 	}
-}
-
-// fixFormats applies vet's own fix to calls like Errorf(text), in the modules
-// whose go line has passed 1.24. From there vet rejects them, and so does "go test".
-func (d *Draft) fixFormats(ctx context.Context) error {
-	edits := map[string][]udiff.Edit{}
-	for _, b := range d.builds {
-		// Vet fails when it has no package.
-		if b.module.olderThan("go1.24") && len(b.listed) > 0 {
-			if err := d.findFormatFixes(ctx, b, edits); err != nil {
-				return err
-			}
-		}
-	}
-	for path, s := range d.sources {
-		if len(edits[path]) == 0 {
-			continue
-		}
-		if s.Generated || s.Linked {
-			d.report.Warn(report.Place{File: s.Name}, "from Go 1.24, vet rejects a non-constant format string in this file, which waitfix does not edit")
-			continue
-		}
-		var places []report.Place
-		for _, edit := range edits[path] {
-			line := 1 + bytes.Count(d.after[path][:edit.Start], []byte("\n"))
-			places = append(places, report.Place{File: s.Name, Line: line})
-		}
-		d.report.WarnOnce(places, `from Go 1.24 vet rejects a non-constant format string, so "%%s" was added on %s: a %%%% in the string now stays as it is`)
-		data, err := udiff.ApplyBytes(d.after[path], edits[path])
-		if err == nil {
-			data, err = format.Source(data)
-		}
-		if err != nil {
-			return fmt.Errorf("fixing the format strings of %s: %w", s.Name, err)
-		}
-		d.Set(path, data)
-	}
-	return nil
-}
-
-// vetFindings is what "go vet -json -printf" prints for one package.
-type vetFindings struct {
-	Printf []struct {
-		Message string
-		Fixes   []struct {
-			Edits []struct {
-				Filename string
-				udiff.Edit
-			}
-		} `json:"suggested_fixes"`
-	}
-}
-
-// findFormatFixes adds vet's fixes for one build to edits, by the path of their file.
-func (d *Draft) findFormatFixes(ctx context.Context, b *build, edits map[string][]udiff.Edit) error {
-	cmd, err := b.command(d)
-	if err != nil {
-		return err
-	}
-	cmd.flags = append(cmd.flags, "-json", "-printf")
-	outputs, err := runJSON[map[string]vetFindings](ctx, cmd, "vet", b.patterns...)
-	if err != nil {
-		return err
-	}
-	realPaths := map[string]string{}
-	for path, temporary := range d.overlay() {
-		realPaths[temporary] = path
-	}
-	for _, output := range outputs {
-		for _, findings := range output {
-			for _, finding := range findings.Printf {
-				if !strings.HasPrefix(finding.Message, "non-constant format string") || len(finding.Fixes) == 0 {
-					continue
-				}
-				for _, edit := range finding.Fixes[0].Edits {
-					path := cmp.Or(realPaths[edit.Filename], edit.Filename)
-					if !slices.Contains(edits[path], edit.Edit) {
-						edits[path] = append(edits[path], edit.Edit)
-					}
-				}
-			}
-		}
-	}
-	return nil
 }

@@ -24,10 +24,8 @@ type Project struct {
 	root    string             // the folder that holds them all; the report names files from here
 	units   []*unit            // the modules and their workspaces, the current one first
 	sources map[string]*Source // by absolute path
+	clone   string             // the folder of wait for go.mod to point at, or ""
 	report  *report.Report
-
-	clone           string // the folder of wait for go.mod to point at, or ""
-	cloneIsAbsolute bool   // as the user wrote it
 }
 
 // Open finds the project around dir. The patterns name the packages that are to

@@ -13,29 +13,15 @@ import (
 
 	"github.com/wait/wait/waitfix/internal/original"
 	"github.com/wait/wait/waitfix/internal/report"
-	"golang.org/x/mod/modfile"
 )
 
 // setClone checks that path, as seen from dir, is a clone of wait, and makes it the one to point at.
 func (p *Project) setClone(dir, path string) error {
 	p.clone = absolute(dir, path)
-	p.cloneIsAbsolute = filepath.IsAbs(path)
 	if u, err := readUnit(filepath.Join(p.clone, "go.mod")); err != nil || u.path != original.Replacement {
 		return fmt.Errorf("-replace: %s is not a clone of %s", p.clone, original.Replacement)
 	}
 	return nil
-}
-
-// cloneFrom returns the clone's path as the go.mod in dir should spell it.
-func (p *Project) cloneFrom(dir string) string {
-	if p.cloneIsAbsolute {
-		return p.clone
-	}
-	path := relative(dir, p.clone)
-	if modfile.IsDirectoryPath(path) {
-		return path
-	}
-	return "./" + path
 }
 
 // Require brings each go.mod, go.sum and go.work up to date with the draft's source.
@@ -70,7 +56,7 @@ func (d *Draft) updateModule(ctx context.Context, m *unit) error {
 		edits = append(edits, "-go="+number(m.goVersion))
 	}
 	if d.clone != "" {
-		edits = append(edits, "-replace="+original.Replacement+"="+d.cloneFrom(m.dir))
+		edits = append(edits, "-replace="+original.Replacement+"="+d.clone)
 	}
 	if err := d.edit(ctx, m, edits...); err != nil {
 		return err
@@ -148,6 +134,10 @@ func (d *Draft) raiseGoLine(ctx context.Context, u *unit) error {
 	if u.olderThan("go1.22") && !u.isWorkspace() {
 		d.report.Warn(file, "from Go 1.22, each iteration of a for loop has its own variables: "+
 			`"go build -gcflags=-d=loopvar=2 ./..." lists the loops that this changes`)
+	}
+	if u.olderThan("go1.24") && !u.isWorkspace() {
+		d.report.Warn(file, `from Go 1.24, vet and "go test" reject a non-constant format string, as in fmt.Errorf(text): `+
+			`"go vet -printf -fix ./..." mends such calls`)
 	}
 	if u.hasDefault || old == version.Lang(highest) {
 		return d.edit(ctx, u, "-go="+number(highest))

@@ -28,9 +28,6 @@ type Source struct {
 	loaded bool      // a build has type-checked it
 }
 
-// Frozen reports whether s must stay as it is.
-func (s *Source) Frozen() bool { return s.Generated || s.Linked || !s.Selected }
-
 // IsTest reports whether only "go test" compiles s.
 func (s *Source) IsTest() bool { return strings.HasSuffix(s.Path, "_test.go") }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wait/wait/waitfix/internal/flow"
 	"github.com/wait/wait/waitfix/internal/original"
 	"github.com/wait/wait/waitfix/internal/project"
 	"github.com/wait/wait/waitfix/internal/report"
@@ -39,6 +38,7 @@ func (m *move) warnOfDepartures() {
 		m.warnOfLostLogs(moving[i].at)
 		m.warnOfPaces()
 	}
+	m.warnOfComparisonsInTests()
 	m.warnOfAssertions()
 	m.warnImporters(moving)
 	for _, p := range m.Packages {
@@ -92,6 +92,9 @@ func (m *move) warnOfPaces() {
 	const ignoredFrom = 3 * time.Minute // the original ignores a PollInterval this long
 	var variable []report.Place
 	for _, f := range m.Files {
+		if m.graph.ClassOfType(f, "StateChangeConf").Stays() {
+			continue
+		}
 		duration := func(e ast.Expr) time.Duration { // 0 unless it is a constant
 			if e == nil {
 				return 0
@@ -105,7 +108,7 @@ func (m *move) warnOfPaces() {
 			return time.Duration(n)
 		}
 		for n := range ast.Preorder(f.Syntax) {
-			fields := movingFields(m.view(f), n)
+			fields := fieldsSetBy(f.Info, n)
 			minTimeout := duration(fields["MinTimeout"])
 			interval := duration(fields["PollInterval"])
 			usedInterval := interval > 0 && interval < ignoredFrom
@@ -123,12 +126,12 @@ func (m *move) warnOfPaces() {
 		"the pace changes if MinTimeout can be over 10s, or PollInterval 3m or more")
 }
 
-// movingFields returns the values that n gives to the fields of Terraform's types that move, by name.
-func movingFields(v flow.View, n ast.Node) map[string]ast.Expr {
+// fieldsSetBy returns the values that n gives to the fields of Terraform's types, by name.
+func fieldsSetBy(info *types.Info, n ast.Node) map[string]ast.Expr {
 	fields := map[string]ast.Expr{}
-	add := func(owner, key, value ast.Expr) {
+	add := func(key, value ast.Expr) {
 		name, _ := key.(*ast.Ident)
-		if original.IsTerraform(original.PathOf(v.Info.Uses[name])) && !v.ClassOf(owner).Stays() {
+		if original.IsTerraform(original.PathOf(info.Uses[name])) {
 			fields[name.Name] = value
 		}
 	}
@@ -136,17 +139,29 @@ func movingFields(v flow.View, n ast.Node) map[string]ast.Expr {
 	case *ast.CompositeLit:
 		for _, e := range n.Elts {
 			if pair, ok := e.(*ast.KeyValueExpr); ok {
-				add(n, pair.Key, pair.Value)
+				add(pair.Key, pair.Value)
 			}
 		}
 	case *ast.AssignStmt:
 		for i, lhs := range n.Lhs {
 			if sel, ok := lhs.(*ast.SelectorExpr); ok && len(n.Rhs) == len(n.Lhs) {
-				add(sel, sel.Sel, n.Rhs[i])
+				add(sel.Sel, n.Rhs[i])
 			}
 		}
 	}
 	return fields
+}
+
+// warnOfComparisonsInTests warns if both kinds of a family's errors are in use. Such a comparison holds
+// nothing back: most modules have a test that expects some error, and if the move matters there, that test fails.
+func (m *move) warnOfComparisonsInTests() {
+	for _, fam := range []family{kubernetesFamily, terraformFamily} {
+		all, kept := m.usesOf(fam)
+		if 0 < len(kept) && len(kept) < len(all) {
+			m.report.WarnOnce(m.findComparisons(true), "a test compares two errors on %s: the waits that move return wait's errors while "+
+				"other code keeps the original's, and the two kinds differ under ==, reflect.DeepEqual and reflect.TypeOf")
+		}
+	}
 }
 
 // warnOfAssertions warns of type assertions to a type of an original, since what has
@@ -157,8 +172,8 @@ func (m *move) warnOfAssertions() {
 			if !isAsserted(cur) {
 				continue
 			}
-			t := f.Info.TypeOf(cur.Node().(ast.Expr))
-			if m.graph.Involves(t) && !original.IsType(original.Deref(t), terraformFamily.errors...) {
+			names := m.graph.TypesIn(f.Info.TypeOf(cur.Node().(ast.Expr)))
+			if slices.ContainsFunc(names, func(name string) bool { return !isError(name) }) {
 				m.report.Warn(f.Place(cur.Node().Pos()), "wait's type does not pass for the original's in a type assertion, nor the other way round: "+
 					"make sure that the values which reach this one have its type")
 			}
@@ -190,9 +205,11 @@ func (m *move) warnImporters(moving []*site) {
 		}
 	}
 	for _, f := range m.Files {
+		moves := func(name string) bool { return !m.graph.ClassOfType(f, name).Stays() }
 		for _, obj := range exportedBy(f) {
+			typeMoves := slices.ContainsFunc(m.graph.TypesIn(obj.Type()), moves)
 			change := "the type of " + f.Package.Name() + "." + obj.Name()
-			if m.view(f).TypeMoves(obj) && !slices.Contains(changes[f.Module()], change) {
+			if typeMoves && !slices.Contains(changes[f.Module()], change) {
 				changes[f.Module()] = append(changes[f.Module()], change)
 			}
 		}

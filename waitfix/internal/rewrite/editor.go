@@ -12,7 +12,6 @@ import (
 	"strconv"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/wait/wait/waitfix/internal/flow"
 	"github.com/wait/wait/waitfix/internal/original"
 	"github.com/wait/wait/waitfix/internal/project"
 	"golang.org/x/tools/go/ast/astutil"
@@ -20,22 +19,12 @@ import (
 
 // An editor rewrites one file. It edits the text, so that comments stay where they are.
 type editor struct {
-	file       *project.File
-	references []reference  // to be written
-	staying    []reference  // to be written only if their import has to be renamed
-	edits      []udiff.Edit // which need no import
-	imports    []*importLine
-	declared   []*types.Scope // the package's scope, in every build
-}
-
-// A reference is text to be written that has the qualifier of an import in it.
-type reference struct {
-	path   string // of the import
-	file   *project.File
-	start  token.Pos // of the text that it replaces
-	end    token.Pos
-	before string // what stands before the qualifier
-	after  string
+	file     *project.File
+	moving   []*site
+	staying  []*site
+	edits    []udiff.Edit
+	imports  []*importLine
+	declared []*types.Scope // the package's scope, in every build
 }
 
 // An importLine is an import of the file, as it was and as it will be.
@@ -56,32 +45,11 @@ func (n importName) spelled() string {
 }
 
 func (e *editor) addSite(s *site) {
-	node := s.cursor.Node()
-	qualifier := reference{path: s.path, file: s.file, start: node.Pos(), end: node.End() - token.Pos(len(s.name))}
 	if s.moves() {
-		qualifier.path = original.Replacement
-		e.references = append(e.references, qualifier)
+		e.moving = append(e.moving, s)
 	} else {
-		e.staying = append(e.staying, qualifier)
+		e.staying = append(e.staying, s)
 	}
-}
-
-// convert puts a conversion around the value of c, and returns the name of the type.
-func (e *editor) convert(c *flow.Crossing) string {
-	typ := c.File.Info.TypeOf(c.Expr)
-	name := original.TypeName(original.Deref(typ))
-	opening := reference{path: original.Replacement, file: c.File, start: c.Expr.Pos(), end: c.Expr.Pos(), after: name.Name() + "("}
-	if c.To.Stays() {
-		opening.path = original.PathOf(name)
-	}
-	if isPointer := original.Deref(typ) != typ; isPointer {
-		opening.before = "(*"
-		opening.after = name.Name() + ")("
-	}
-	e.references = append(e.references, opening)
-	end := c.File.Offset(c.Expr.End())
-	e.edits = append(e.edits, udiff.Edit{Start: end, End: end, New: ")"})
-	return name.Name()
 }
 
 // apply returns the file's new text. The scopes declare the names that an import must not take.
@@ -89,11 +57,7 @@ func (e *editor) apply(declared []*types.Scope) ([]byte, error) {
 	e.declared = declared
 	e.readImports()
 	e.freeTheNameWait()
-	for _, path := range append([]string{original.Replacement}, original.Packages...) {
-		if references := referencesTo(path, e.references); len(references) > 0 {
-			e.write(references, e.provide(path, references))
-		}
-	}
+	e.qualify(e.moving, e.importWait())
 	text, err := udiff.ApplyBytes(e.file.Data, e.edits)
 	if err != nil {
 		return nil, err
@@ -101,13 +65,12 @@ func (e *editor) apply(declared []*types.Scope) ([]byte, error) {
 	return e.writeImports(text)
 }
 
-func referencesTo(path string, all []reference) []reference {
-	return slices.DeleteFunc(slices.Clone(all), func(r reference) bool { return r.path != path })
-}
-
-func (e *editor) write(references []reference, qualifier string) {
-	for _, r := range references {
-		edit := udiff.Edit{Start: r.file.Offset(r.start), End: r.file.Offset(r.end), New: r.before + qualifier + "." + r.after}
+// qualify gives each of the sites a new qualifier.
+func (e *editor) qualify(sites []*site, qualifier string) {
+	for _, s := range sites {
+		node := s.cursor.Node()
+		name := node.End() - token.Pos(len(s.name))
+		edit := udiff.Edit{Start: s.file.Offset(node.Pos()), End: s.file.Offset(name), New: qualifier + "."}
 		if !slices.Contains(e.edits, edit) { // several builds can see one site
 			e.edits = append(e.edits, edit)
 		}
@@ -123,7 +86,7 @@ func (e *editor) readImports() {
 		if !original.IsPackage(original.PathOf(obj)) || obj.Parent() != obj.Pkg().Scope() {
 			continue
 		}
-		stays := slices.ContainsFunc(e.staying, func(r reference) bool { return r.file.Offset(r.start) == e.file.Offset(node.Pos()) })
+		stays := slices.ContainsFunc(e.staying, func(s *site) bool { return s.file.Offset(s.cursor.Node().Pos()) == e.file.Offset(node.Pos()) })
 		if stays || !original.Declares(obj) {
 			needed[importName{original.PathOf(obj), qualifierOf(node)}] = true
 		}
@@ -140,26 +103,23 @@ func (e *editor) readImports() {
 
 // freeTheNameWait renames Kubernetes' package, if it stays under the name that wait needs.
 func (e *editor) freeTheNameWait() {
-	if len(referencesTo(original.Replacement, e.references)) == 0 {
-		return
-	}
+	staying := slices.DeleteFunc(slices.Clone(e.staying), func(s *site) bool { return s.path != original.Kubernetes })
 	for _, line := range e.imports {
 		if line.new == (importName{original.Kubernetes, "wait"}) {
-			staying := referencesTo(original.Kubernetes, e.staying)
-			line.new.name = e.choose([]string{"kwait"}, append(referencesTo(original.Kubernetes, e.references), staying...))
-			e.write(staying, line.new.name)
+			line.new = e.choose(original.Kubernetes, []string{"kwait"}, staying)
+			e.qualify(staying, line.new.name)
 		}
 	}
 }
 
-// provide returns the name under which the references find path, and imports it if need be.
-func (e *editor) provide(path string, references []reference) string {
+// importWait returns the name under which the sites that move find wait, and imports it if need be.
+func (e *editor) importWait() string {
 	for _, line := range e.imports {
-		if line.new.path == path && e.usable(line.new.name, references) {
+		if line.new.path == original.Replacement && e.usable(line.new, e.moving) {
 			return line.new.name
 		}
 	}
-	name := importName{path, e.choose(e.namesFor(path), references)}
+	name := e.choose(original.Replacement, e.namesForWait(), e.moving)
 	// It takes the line of a removed import, and so keeps the comments there.
 	if i := slices.IndexFunc(e.imports, (*importLine).isRemoved); i >= 0 {
 		e.imports[i].new = name
@@ -171,16 +131,8 @@ func (e *editor) provide(path string, references []reference) string {
 
 func (line *importLine) isRemoved() bool { return line.new.path == "" }
 
-// namesFor returns the names to try for a new import, the best first.
-func (e *editor) namesFor(path string) []string {
-	switch path {
-	case original.Kubernetes:
-		return []string{"kwait"}
-	case original.Retry:
-		return []string{"retry", "sdkretry"}
-	case original.Resource, original.ResourceV1, original.Testing:
-		return []string{"resource", "sdkresource"}
-	}
+// namesForWait returns the names to try for the import of wait, the best first.
+func (e *editor) namesForWait() []string {
 	names := []string{"wait"}
 	for _, line := range e.imports {
 		if line.isRemoved() && line.aliased {
@@ -193,25 +145,26 @@ func (e *editor) namesFor(path string) []string {
 }
 
 // choose returns the first of the names that is usable, or else the last with a number.
-func (e *editor) choose(names []string, references []reference) string {
+func (e *editor) choose(path string, names []string, sites []*site) importName {
 	last := names[len(names)-1]
 	for i := 0; ; i++ {
-		if e.usable(names[i], references) {
-			return names[i]
+		if candidate := (importName{path, names[i]}); e.usable(candidate, sites) {
+			return candidate
 		}
 		names = append(names, last+strconv.Itoa(i+2))
 	}
 }
 
-// usable reports whether name can stand for the import of the references at each of them.
-func (e *editor) usable(name string, references []reference) bool {
-	path := references[0].path
+// usable reports whether an import can be found by its name at each of the sites.
+func (e *editor) usable(candidate importName, sites []*site) bool {
+	name := candidate.name
 	isDeclared := slices.ContainsFunc(e.declared, func(s *types.Scope) bool { return s.Lookup(name) != nil })
-	isImported := slices.ContainsFunc(e.imports, func(line *importLine) bool { return line.new.name == name && line.new.path != path })
-	isShadowed := slices.ContainsFunc(references, func(r reference) bool {
-		_, obj := r.file.Package.Scope().Innermost(r.start).LookupParent(name, r.start)
+	isImported := slices.ContainsFunc(e.imports, func(line *importLine) bool { return line.new.name == name && line.new != candidate })
+	isShadowed := slices.ContainsFunc(sites, func(s *site) bool {
+		pos := s.cursor.Node().Pos()
+		_, obj := s.file.Package.Scope().Innermost(pos).LookupParent(name, pos)
 		if pkg, ok := obj.(*types.PkgName); ok {
-			return pkg.Imported().Path() != path && !original.IsPackage(pkg.Imported().Path())
+			return pkg.Imported().Path() != candidate.path && !original.IsPackage(pkg.Imported().Path())
 		}
 		return obj != nil
 	})

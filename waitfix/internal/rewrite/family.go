@@ -3,7 +3,6 @@ package rewrite
 import (
 	"fmt"
 	"go/ast"
-	"go/types"
 	"slices"
 	"strings"
 
@@ -42,18 +41,10 @@ func (fam family) has(name string) bool {
 	return slices.Contains(fam.errors, name) || slices.Contains(fam.waits, name)
 }
 
-// holdFamilies applies the rule to both families.
-func (m *move) holdFamilies() {
-	for _, s := range m.sites {
-		if isError(s.name) && namesOurs(s.file, s.name) {
-			// Such code converts or compares the two kinds, as the waitfix_*.go files of an earlier version do.
-			s.class.Hold(s.file.Name + " names both the original's " + s.name + " and wait's")
-		}
-	}
-	// One declaration can hold types of both families, so each may hold back the other.
-	for _, fam := range []family{kubernetesFamily, terraformFamily, kubernetesFamily} {
-		m.holdFamily(fam)
-	}
+// holdFamilies applies the rule to both families. The remedy ends the reason for what it holds.
+func (m *move) holdFamilies(remedy string) {
+	m.holdFamily(kubernetesFamily, remedy)
+	m.holdFamily(terraformFamily, remedy)
 }
 
 func isError(name string) bool {
@@ -66,21 +57,28 @@ func namesOurs(f *project.File, name string) bool {
 	return slices.ContainsFunc(ours, func(m mention) bool { return m.name == name })
 }
 
-func (m *move) holdFamily(fam family) {
-	var all, kept []mention
+// usesOf returns every mention of a family's names, and those that stay on the original.
+func (m *move) usesOf(fam family) (all, kept []mention) {
 	for _, outside := range m.mentions {
 		if original.IsPackage(outside.path) && fam.has(outside.name) {
 			all = append(all, outside)
 			kept = append(kept, outside)
 		}
 	}
-	sites := slices.DeleteFunc(slices.Clone(m.sites), func(s *site) bool { return !fam.has(s.name) })
-	for _, s := range sites {
+	for _, s := range m.sites {
+		if !fam.has(s.name) {
+			continue
+		}
 		all = append(all, s.mention)
 		if !s.moves() {
 			kept = append(kept, s.mention)
 		}
 	}
+	return all, kept
+}
+
+func (m *move) holdFamily(fam family, remedy string) {
+	all, kept := m.usesOf(fam)
 	if len(kept) == 0 {
 		return
 	}
@@ -89,16 +87,11 @@ func (m *move) holdFamily(fam family) {
 	if checked {
 		reason += fmt.Sprintf(", and %v may tell them from wait's", check)
 	}
-	for _, s := range sites {
+	for _, s := range m.sites {
 		// Even without a check the errors' names stay, since errors.Is matches both kinds only with the original's as its target.
-		if checked || isError(s.name) {
-			s.class.Hold(reason)
+		if fam.has(s.name) && (checked || isError(s.name)) {
+			s.class.Hold(reason + remedy)
 		}
-	}
-	// Most modules have a test that compares an error with the one it expects. If the move matters there, that test fails.
-	if slices.ContainsFunc(sites, (*site).moves) {
-		m.report.WarnOnce(m.findComparisons(true), "a test compares two errors on %s: the waits that move return wait's errors while "+
-			"other code keeps the original's, and the two kinds differ under ==, reflect.DeepEqual and reflect.TypeOf")
 	}
 }
 
@@ -117,18 +110,6 @@ func (m *move) findCheck(family []mention) (report.Place, bool) {
 		return comparisons[0], true
 	}
 	return report.Place{}, false
-}
-
-// findComparisons returns where two errors are compared, in the tests or in the other files.
-func (m *move) findComparisons(inTests bool) (places []report.Place) {
-	for _, f := range m.Files {
-		for n := range ast.Preorder(f.Syntax) {
-			if f.IsTest() == inTests && comparesErrors(f.Info, n) {
-				places = append(places, f.Place(n.Pos()))
-			}
-		}
-	}
-	return places
 }
 
 // mayBeCheck reports whether a mention of an error may be part of a check. Any
@@ -165,30 +146,6 @@ func isTargetOfIs(arg inspector.Cursor) bool {
 		return true
 	case "ErrorIs", "ErrorIsf", "NotErrorIs":
 		return i == min(len(call.Args)-1, 2)
-	}
-	return false
-}
-
-// comparesErrors reports whether n may compare two errors without naming either:
-// with ==, or by reflection, as reflect.DeepEqual and testify do.
-func comparesErrors(info *types.Info, n ast.Node) bool {
-	isUnknownError := func(e ast.Expr) bool {
-		ident, _ := e.(*ast.Ident)
-		if sel, ok := e.(*ast.SelectorExpr); ok {
-			ident = sel.Sel
-		}
-		obj := info.Uses[ident]
-		isSentinel := original.PathOf(obj) != "" && obj.Parent() == obj.Pkg().Scope()
-		return types.Identical(info.TypeOf(e), types.Universe.Lookup("error").Type()) && !isSentinel
-	}
-	switch n := n.(type) {
-	case *ast.BinaryExpr:
-		return isUnknownError(n.X) && isUnknownError(n.Y)
-	case *ast.CallExpr:
-		callee := lastName(n.Fun)
-		others := slices.DeleteFunc(slices.Clone(n.Args), isUnknownError)
-		errors := len(n.Args) - len(others)
-		return callee == "TypeOf" && errors == 1 || strings.Contains(callee, "Equal") && errors > 1
 	}
 	return false
 }

@@ -42,7 +42,9 @@ func Rewrite(program *project.Program, rep *report.Report) (map[string][]byte, e
 	slices.SortStableFunc(m.sites, func(a, b *site) int {
 		return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.name, b.name))
 	})
-	m.holdFamilies()
+	m.holdFamilies("")
+	// This comes second, so that a run on all packages would move whatever it holds.
+	m.holdPackagesNotNamed()
 	m.holdAccessories()
 	m.reportSitesThatStay()
 	m.warnOfDepartures()
@@ -73,39 +75,56 @@ func (m *move) findSites(f *project.File) {
 			mention: mention{original.PathOf(obj), ident.Name, withQualifier(cur), f.Place(ident.Pos())},
 			file:    f,
 			object:  obj,
-			class:   m.view(f).ClassOf(ident),
 		}
+		s.class = m.graph.AddUse(f, obj, s.call())
 		s.class.Hold(s.obstacle())
 		m.sites = append(m.sites, s)
 	}
 }
 
-func (m *move) view(f *project.File) flow.View { return flow.View{Graph: m.graph, File: f} }
+// call returns the call whose function is s, or nil.
+func (s *site) call() *ast.CallExpr {
+	if s.cursor.ParentEdgeKind() != edge.CallExpr_Fun {
+		return nil
+	}
+	return s.cursor.Parent().Node().(*ast.CallExpr)
+}
 
 // obstacle returns why s cannot move whatever the rest of the program does, or "".
 func (s *site) obstacle() string {
-	call, isCalled := s.cursor.Parent().Node().(*ast.CallExpr)
-	isCalled = isCalled && s.cursor.ParentEdgeKind() == edge.CallExpr_Fun
+	call := s.call()
 	isGeneric := slices.Contains(original.GenericNames, s.name)
 	switch {
 	case s.file.Generated:
 		return "generated code uses it, in " + s.file.Name
 	case s.file.Linked:
 		return "a file that is shared through a symbolic link uses it, in " + s.file.Name
-	case !s.file.Selected:
-		return "a package that was not named uses it, in " + s.file.Name
+	case isError(s.name) && namesOurs(s.file, s.name):
+		// Such code converts or compares the two kinds, as the waitfix_*.go files of an earlier version do.
+		return s.file.Name + " names both the original's " + s.name + " and wait's"
 	case !original.HasNamesake(s.name):
 		return "wait has no " + s.name
 	case s.name == "ExponentialBackoffWithContext" && original.IsType(s.object.(*types.Func).Signature().Params().At(2).Type(), "ConditionFunc"):
 		return "in wait, as in later versions of Kubernetes, its condition takes a context"
 	case original.Is(s.object, original.ResourceV1, "RetryableError", "NonRetryableError"):
 		return "SDK v1 takes a nil error for success, and wait does not: move it by hand, with a check for nil"
-	case !isCalled && (isGeneric || s.name == "RealTimer"):
+	case call == nil && (isGeneric || s.name == "RealTimer"):
 		return s.name + " is used as a value, and has another type in wait"
 	case isGeneric && strings.HasPrefix(s.name, "New") && s.file.Info.Types[call.Args[len(call.Args)-1]].IsNil():
 		return "wait infers the type of its timer from the clock, so pass clock.RealClock{} in place of nil"
 	}
 	return ""
+}
+
+// holdPackagesNotNamed holds the packages that the user has left out, and what must stay with them.
+func (m *move) holdPackagesNotNamed() {
+	const remedy = "run waitfix on all packages to move it"
+	for _, s := range m.sites {
+		if !s.file.Selected {
+			s.class.Hold("a package that was not named uses it, in " + s.file.Name + ": " + remedy)
+		}
+	}
+	m.holdFamilies(": the cause is a package that was not named, so " + remedy)
 }
 
 func (m *move) reportSitesThatStay() {
@@ -133,22 +152,12 @@ func (m *move) editFiles() (map[string][]byte, error) {
 			declared[folder] = append(declared[folder], f.Package.Scope())
 		}
 	}
-	// A conversion comes first, since it goes before a qualifier at the same offset.
-	for _, c := range m.graph.Crossings {
-		if !c.NeedsConversion() {
-			continue
-		}
-		name := editors[c.File.Source].convert(c)
-		if c.To.Stays() {
-			m.report.Leave(c.File.Place(c.Expr.Pos()), "a conversion to "+name, c.To.Reason())
-		}
-	}
 	for _, s := range m.sites {
 		editors[s.file.Source].addSite(s)
 	}
 	texts := map[string][]byte{}
 	for source, e := range editors {
-		if len(e.references) == 0 {
+		if len(e.moving) == 0 {
 			continue
 		}
 		text, err := e.apply(declared[filepath.Dir(source.Path)])
