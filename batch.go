@@ -77,7 +77,7 @@ type request[K comparable, V any] struct {
 	key      K
 	contexts []context.Context // of its callers; nil for those who have left
 	callers  int               // who have not left
-	group    *callerGroup      // of its round, and then of its fetch; nil once answered
+	sharers  *callerCount      // the callers of its round, and then of its fetch; nil once answered
 
 	done     chan struct{} // closed once the fields below are set
 	value    V
@@ -87,16 +87,16 @@ type request[K comparable, V any] struct {
 
 func (req *request[K, V]) answer(err error) {
 	req.err = err
-	req.group = nil
+	req.sharers = nil
 	close(req.done)
 }
 
 func (req *request[K, V]) abandoned() bool { return req.callers == 0 }
 
-// A callerGroup counts the callers who wait for a round or a fetch.
-type callerGroup struct {
-	callers int
-	cancel  func() // called, with the Batch's mutex held, when the last one leaves
+// A callerCount counts the callers who wait for a round or a fetch.
+type callerCount struct {
+	count  int
+	cancel func() // called, with the Batch's mutex held, when the last one leaves
 }
 
 // Get returns the value of key from the next round, so never from a fetch that
@@ -165,13 +165,13 @@ func (b *Batch[K, V]) join(ctx context.Context, key K) (*request[K, V], int) {
 	r := b.open
 	req := r.byKey[key]
 	if req == nil {
-		req = &request[K, V]{key: key, group: &r.group, done: make(chan struct{})}
+		req = &request[K, V]{key: key, sharers: &r.callers, done: make(chan struct{})}
 		r.byKey[key] = req
 		r.requests = append(r.requests, req)
 	}
 	req.contexts = append(req.contexts, ctx)
 	req.callers++
-	req.group.callers++
+	req.sharers.count++
 	return req, len(req.contexts) - 1
 }
 
@@ -179,14 +179,14 @@ func (b *Batch[K, V]) join(ctx context.Context, key K) (*request[K, V], int) {
 func (b *Batch[K, V]) leave(req *request[K, V], index int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if req.group == nil {
+	if req.sharers == nil {
 		return false
 	}
 	req.contexts[index] = nil
 	req.callers--
-	req.group.callers--
-	if req.group.callers == 0 {
-		req.group.cancel()
+	req.sharers.count--
+	if req.sharers.count == 0 {
+		req.sharers.cancel()
 	}
 	return true
 }

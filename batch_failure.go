@@ -18,8 +18,10 @@ type keyFailure struct {
 	// that serves only a few fetches would otherwise starve the same ones.
 	order int
 
-	refusals int  // of its fetches, in a row
-	alone    bool // it gets a fetch of its own
+	// group, if it is not 0, makes the key share a fetch only with the keys of that group.
+	group int
+
+	refusals int // of its fetches, in a row
 
 	// These describe its last fetch that was not refused.
 	failed   bool
@@ -32,6 +34,7 @@ type fetchOutcome struct {
 	refused   bool
 	timedOut  bool
 	alone     bool // it had one key
+	group     int  // for its keys, if it was a step in singling out a bad one
 	absent    bool // as in keyFailure
 	hadChance bool // no other fetch was in its way
 }
@@ -39,12 +42,18 @@ type fetchOutcome struct {
 // keyFailures holds a Batch's failures by key.
 type keyFailures[K comparable] struct {
 	shrinkMap[K, keyFailure]
-	lastOrder int
+	lastNumber int
 }
 
 // maxIdleFailures bounds the memory of an idle Batch, which cannot tell which
 // callers are only pausing and which will never be back.
 const maxIdleFailures = 5000
+
+// newNumber returns an order behind all others, or a group that no key is in.
+func (s *keyFailures[K]) newNumber() int {
+	s.lastNumber++
+	return s.lastNumber
+}
 
 // record notes that a fetch of key has failed.
 func (s *keyFailures[K]) record(key K, fetch fetchOutcome) {
@@ -55,15 +64,17 @@ func (s *keyFailures[K]) record(key K, fetch fetchOutcome) {
 		// Otherwise a fetch that always fails could use up the only call that the API allows.
 		f.order = 0
 	case f.order == 0:
-		s.lastOrder++
-		f.order = s.lastOrder
+		f.order = s.newNumber()
 	}
+	f.group = fetch.group
 	if fetch.refused {
 		f.refusals++
 	} else {
 		// One key may make a list hang. Bisecting would cost a timeout for each step.
 		timedOutAgain := f.timedOut && fetch.timedOut
-		f.alone = fetch.alone || timedOutAgain
+		if fetch.alone || timedOutAgain {
+			f.group = s.newNumber()
+		}
 		f.refusals = 0
 		f.failed = true
 		f.timedOut = fetch.timedOut

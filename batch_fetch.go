@@ -15,7 +15,10 @@ type fetch[K comparable, V any] struct {
 	round        *round[K, V]
 	requests     []*request[K, V]
 	firstOfRound bool
-	half         bool // of a fetch that failed
+
+	// group is not 0 if the keys have been set apart, because a fetch with them failed.
+	// They stay apart until they succeed, or a refusal would undo the bisecting.
+	group int
 
 	values   map[K]V
 	err      error
@@ -36,14 +39,15 @@ func (f *fetch[K, V]) outcome() fetchOutcome {
 		refused:   markOf(f.err).refusal(),
 		timedOut:  f.timedOut,
 		alone:     alone,
+		group:     f.group,
 		absent:    f.saysKeyAbsent(),
 		hadChance: f.firstOfRound || f.suspect && alone,
 	}
 }
 
 // addFetch puts a new fetch of r behind those that are pending. The caller holds b.mu.
-func (b *Batch[K, V]) addFetch(r *round[K, V], requests []*request[K, V]) *fetch[K, V] {
-	f := &fetch[K, V]{round: r, requests: requests}
+func (b *Batch[K, V]) addFetch(r *round[K, V], group int, requests []*request[K, V]) *fetch[K, V] {
+	f := &fetch[K, V]{round: r, group: group, requests: requests}
 	r.unfinished++
 	b.pending = append(b.pending, f)
 	return f
@@ -163,12 +167,12 @@ func (b *Batch[K, V]) gather(f *fetch[K, V]) (context.Context, context.CancelFun
 		values = cmp.Or(f.requests[0].contexts...)
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(values))
-	group := &callerGroup{cancel: cancel}
+	callers := &callerCount{cancel: cancel}
 	keys := make([]K, len(f.requests))
 	for i, req := range f.requests {
 		keys[i] = req.key
-		req.group = group
-		group.callers += req.callers
+		req.sharers = callers
+		callers.count += req.callers
 	}
 	return ctx, cancel, keys
 }

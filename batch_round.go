@@ -10,7 +10,7 @@ import (
 // Batch's mutex guards it, and every method in this file but serve and advance
 // is called with that mutex held.
 type round[K comparable, V any] struct {
-	group    callerGroup
+	callers  callerCount
 	requests []*request[K, V] // in the order of their first callers
 	byKey    map[K]*request[K, V]
 
@@ -25,7 +25,7 @@ type round[K comparable, V any] struct {
 // openRound makes the round that callers join, and sees that serve is running.
 func (b *Batch[K, V]) openRound() {
 	r := &round[K, V]{byKey: map[K]*request[K, V]{}}
-	r.group.cancel = func() {
+	r.callers.cancel = func() {
 		if b.open == r {
 			b.open = nil
 			notify(b.wake)
@@ -93,16 +93,15 @@ func (b *Batch[K, V]) startRound() {
 
 	requests := slices.DeleteFunc(r.requests, (*request[K, V]).abandoned)
 	slices.SortStableFunc(requests, func(x, y *request[K, V]) int { return b.failures.compareOrder(x.key, y.key) })
-	var shared *fetch[K, V]
-	for i, req := range requests {
-		if b.failures.items[req.key].alone {
-			b.addFetch(r, requests[i:i+1])
-			continue
+	filling := map[int]*fetch[K, V]{} // by group
+	for _, req := range requests {
+		group := b.failures.items[req.key].group
+		f := filling[group]
+		if f == nil || len(f.requests) == b.MaxKeys {
+			f = b.addFetch(r, group, nil)
+			filling[group] = f
 		}
-		if shared == nil || len(shared.requests) == b.MaxKeys {
-			shared = b.addFetch(r, nil)
-		}
-		shared.requests = append(shared.requests, req)
+		f.requests = append(f.requests, req)
 	}
 	b.pending[0].firstOfRound = true
 	b.dispatch()
@@ -153,8 +152,8 @@ func (b *Batch[K, V]) wouldEndWaits(f *fetch[K, V]) bool {
 // bisect fetches each half of the keys of f again.
 func (b *Batch[K, V]) bisect(f *fetch[K, V]) {
 	middle := len(f.requests) / 2
-	b.addFetch(f.round, f.requests[:middle]).half = true
-	b.addFetch(f.round, f.requests[middle:]).half = true
+	b.addFetch(f.round, b.failures.newNumber(), f.requests[:middle])
+	b.addFetch(f.round, b.failures.newNumber(), f.requests[middle:])
 }
 
 // confirmAbsence passes on that the one key of f is absent, unless the endpoint
@@ -183,8 +182,8 @@ func (b *Batch[K, V]) answerUnconfirmed(r *round[K, V]) {
 
 // fail gives err to the requests of f, and records the failure of each key.
 func (b *Batch[K, V]) fail(f *fetch[K, V], err error) {
-	// The keys of a suspect half have failed in the fetch that was split, too.
-	traced := f.suspect && f.half
+	// Keys that have been set apart have failed before, if only in the fetch that was split.
+	traced := f.suspect && f.group != 0
 	final := markOf(err).kind != markNone || traced || saysAbsent(err)
 	transient := Transient(err)
 	outcome := f.outcome()

@@ -366,6 +366,19 @@ func TestASlowFetchHoldsOnlyItsOwnKeys(t *testing.T) {
 	})
 }
 
+func TestHalvesThatWereRefusedAreNotJoinedAgain(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		var asked []string
+		b := &wait.Batch[int, int]{Interval: sec, Concurrency: 1, SplitOn: always, Fetch: tl.listing(func(_ context.Context, call int, keys []int) error {
+			asked = append(asked, fmt.Sprint(keys))
+			refused := wait.Throttled(errBoom)
+			return nth([]error{errBoom, refused, refused, nil, refused, nil}, call)
+		})}
+		assert.Empty(t, failedKeys(awaitKeys(t, b, 5)))
+		assert.Equal(t, []string{"[0 1 2 3 4]", "[0 1]", "[2 3 4]", "[0 1]", "[2 3 4]", "[2 3 4]"}, asked)
+	})
+}
+
 // hanging makes the calls of a Fetch take the given times, of which the last repeats.
 func hanging(took ...time.Duration) func(context.Context, int, []int) error {
 	return func(ctx context.Context, call int, _ []int) error { return wait.Sleep(ctx, nth(took, call)) }

@@ -117,7 +117,7 @@ func TestProbesThinOutInALongOutage(t *testing.T) {
 		refuse(t, throttle, 7)
 		_ = wait.Do(deadlineIn(t, time.Hour), wait.Policy{Interval: ms, Grace: -1, Throttle: throttle}, tl.failing(errTooMany))
 		calls := tl.times()
-		assert.Equal(t, sec, calls[2]-calls[1])
+		assert.Equal(t, sec, calls[1]-calls[0])
 		assert.Equal(t, 10*sec, calls[len(calls)-1]-calls[len(calls)-2])
 
 		start := tl.now()

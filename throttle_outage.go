@@ -1,6 +1,9 @@
 package wait
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // This file has a learner's outage state. To a Throttle, a spent window and a
 // lock-out are outages too.
@@ -30,8 +33,10 @@ func (l *learner) probeDelay(now time.Time, p priority) time.Duration {
 		gap := min(max(l.outages.retryAfter, shortestProbeGap), longestFreshProbeGap)
 		return gap - now.Sub(l.lastFreshPermit)
 	}
-	// An hourly quota may stay spent for most of the hour.
-	gap := min(max(now.Sub(l.decreasedAt)/100, shortestProbeGap), longestProbeGap)
+	// A short outage should be over soon. In a long one, such as an hourly quota's, each
+	// probe only lengthens its caller's own backoff. The gap is 3s after 36 seconds.
+	gap := scale(time.Second, math.Sqrt(now.Sub(l.decreasedAt).Seconds())/2)
+	gap = min(max(gap, shortestProbeGap), longestProbeGap)
 	return gap - now.Sub(l.lastPermit)
 }
 

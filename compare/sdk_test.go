@@ -156,3 +156,46 @@ func TestAnSDKStillBuildsItsOwnErrors(t *testing.T) {
 		})
 	}
 }
+
+func TestCallTellsWhatAnSDKHides(t *testing.T) {
+	for name, s := range sdks {
+		// call creates something through an API whose one reply takes ten seconds.
+		call := func(ctx context.Context, t *testing.T, v sim.Verdict, status int, body string) error {
+			mock := s.mock(t, func(sim.Call) sim.Verdict { return v }, status, body)
+			base := roundTripper(func(req *http.Request) (*http.Response, error) {
+				w := httptest.NewRecorder()
+				mock(w, req)
+				if err := wait.Sleep(req.Context(), 10*sec); err != nil {
+					return nil, err
+				}
+				resp := w.Result()
+				resp.Request = req
+				return resp, nil
+			})
+			client := &http.Client{Transport: &httpwait.Transport{Base: base, Policy: wait.Policy{Attempts: 1}}}
+			return httpwait.Call(ctx, s.connect(t, client, "https://api.test/"))
+		}
+		open := sim.Verdict{Remaining: 5, Reset: time.Minute}
+		t.Run(name+"/a refusal keeps a wait going", func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				err := wait.For(t.Context(), wait.Policy{Attempts: 2}, func(ctx context.Context) (bool, error) {
+					return true, call(ctx, t, sim.Verdict{Refused: true, Reset: time.Minute}, 0, "")
+				})
+				assert.ErrorContains(t, err, "attempts exhausted after 1m20s")
+				assert.True(t, s.refused(err), "%#v", err)
+			})
+		})
+		t.Run(name+"/a 504 is an unknown outcome", func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				assert.ErrorIs(t, call(t.Context(), t, open, http.StatusGatewayTimeout, "{}"), httpwait.ErrUnknownOutcome)
+			})
+		})
+		t.Run(name+"/a create outlives an interrupt", func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithCancel(t.Context())
+				time.AfterFunc(sec, cancel)
+				assert.NoError(t, call(ctx, t, open, http.StatusCreated, s.createdBody))
+			})
+		})
+	}
+}

@@ -20,6 +20,11 @@ const (
 	// route from under its host's Throttle.
 	acceptancesToLeave = 100
 
+	// A route that is refused again as soon as it has left shares the host's quota, and
+	// only pacing kept the refusals away. It then stays for this many, since a Throttle
+	// that does not see all the calls of a quota settles well below it.
+	acceptancesToLeaveAgain = 1000
+
 	// exhaustedAfter is how long a quota must have accepted nothing before its reset is
 	// believed. Some APIs give the time to a full bucket, and accept calls far sooner.
 	exhaustedAfter = 30 * time.Second
@@ -56,9 +61,11 @@ func (k routeKey) clone() routeKey {
 }
 
 type route struct {
-	quota          *sharedQuota // nil if the route is not paced
-	underHost      bool         // quota is that of the host, and no reply has named it
-	acceptedInARow int
+	quota          *sharedQuota  // nil if the route is not paced
+	underHost      bool          // quota is that of the host, and no reply has named it
+	acceptedInARow int           // since it was refused, or left the host's Throttle
+	hasLeft        bool          // the host's Throttle
+	cameBack       bool          // soon after that
 	slowReply      time.Duration // how long a slow attempt has lately taken
 }
 
@@ -145,25 +152,41 @@ func (t *routeTable) recordReply(key routeKey, reply routeReply) (throttle *wait
 	defer t.mu.Unlock()
 	r := t.routes.get(key)
 	r.recordTime(reply.took)
-	r.acceptedInARow++
-	if reply.refused {
-		r.acceptedInARow = 0
-	}
 	switch {
 	case reply.quota.hasReset:
 		r.quota = t.quotas.get(quotaKeyOf(key, reply.quota))
 		r.underHost = false
 	case reply.refused:
-		r.quota = t.quotas.get(quotaKey{routeKey: routeKey{host: key.host}})
-		r.underHost = true
-	case r.underHost && r.acceptedInARow >= acceptancesToLeave:
-		r.quota = nil
-		r.underHost = false
+		r.joinHost(t.quotas.get(quotaKey{routeKey: routeKey{host: key.host}}))
+	default:
+		r.accepted()
 	}
 	if r.quota == nil {
 		return nil, false
 	}
 	return &r.quota.throttle, r.quota.record(reply)
+}
+
+// joinHost puts r, which was refused, under the Throttle of its host.
+func (r *route) joinHost(host *sharedQuota) {
+	if !r.underHost {
+		r.cameBack = r.hasLeft && r.acceptedInARow < acceptancesToLeave
+	}
+	r.quota = host
+	r.underHost = true
+	r.acceptedInARow = 0
+}
+
+// accepted notes a reply that is no refusal, and reports no quota.
+func (r *route) accepted() {
+	r.acceptedInARow++
+	needed := acceptancesToLeave
+	if r.cameBack {
+		needed = acceptancesToLeaveAgain
+	}
+	if r.underHost && r.acceptedInARow >= needed {
+		*r = route{hasLeft: true, slowReply: r.slowReply}
+	}
 }
 
 // record notes a reply, and reports whether it is a refusal that is to be final.

@@ -145,6 +145,17 @@ func TestARouteThatWasRefusedIsUnderTheHostsThrottle(t *testing.T) {
 		assert.Equal(t, 2*sec, events[1].Queued)
 		assert.Equal(t, 2, events[1].Attempt)
 	})
+	scenario(t, "for longer, if it is refused as soon as it has left", func(t *testing.T, a *api) {
+		for range 2 {
+			refuseOnce(a)
+			a.script(reply(200))
+			for range 110 {
+				a.to("GET /servers")
+			}
+		}
+		a.closeHost()
+		assert.Positive(t, a.to("GET /servers"))
+	})
 	for _, accepted := range []int{99, 100} {
 		scenario(t, fmt.Sprint("after ", accepted, " acceptances"), func(t *testing.T, a *api) {
 			refuseOnce(a)
