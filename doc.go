@@ -2,6 +2,15 @@
 // for a resource to reach a state, and remembering a controller's own writes
 // until its cache shows them.
 //
+// This waits up to twenty minutes for a database, with pauses that grow:
+//
+//	policy := wait.Policy{Name: "database", Timeout: 20 * time.Minute}
+//	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
+//	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (database, string, error) {
+//		db, err := getDatabase(ctx)
+//		return db, db.State, err
+//	})
+//
 // # Which function do I want?
 //
 // New code needs only these. The first four take their pauses and limits from a

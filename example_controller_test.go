@@ -93,7 +93,7 @@ func ExampleAsync() {
 }
 
 func ExampleStepState() {
-	policy := wait.Policy{Name: "orders-db", Interval: time.Millisecond, Timeout: 20 * time.Minute}
+	policy := wait.Policy{Name: "database", Interval: time.Millisecond, Timeout: 20 * time.Minute}
 	states := wait.States[string]{Target: []string{"available"}}
 	replies := []string{"creating", "available"}
 	refresh := func(context.Context) (string, string, error) {
@@ -164,11 +164,11 @@ func ExampleLoop_resetAfter() {
 // This one is a test, for docs/testing.md, since an Example cannot use synctest.
 func TestTwentyMinutesTakeNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
+		policy := wait.Policy{Name: "database", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
 
 		err := wait.Do(t.Context(), policy, func(context.Context) error { return errors.New("503 from the API") })
 
-		want := "waiting for orders-db: timed out after 20m0s (121 attempts): last error: 503 from the API"
+		want := "waiting for database: timed out after 20m0s (121 attempts): last error: 503 from the API"
 		if err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}

@@ -45,7 +45,7 @@ func ExampleForState() {
 		return &database{replies[0]}, nil
 	}
 
-	policy := wait.Policy{Name: "orders-db", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
+	policy := wait.Policy{Name: "database", Interval: 10 * time.Second, Timeout: 20 * time.Minute}
 	states := wait.States[string]{Target: []string{"available"}, Failed: []string{"failed"}}
 	db, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (*database, string, error) {
 		db, err := getDatabase(ctx, "orders-db")
@@ -291,10 +291,10 @@ func ExampleWithObserver() {
 		logger.Info("attempt", "name", e.Name, "n", e.Attempt, "err", e.Err, "final", e.Final)
 	})
 
-	_ = wait.Do(ctx, wait.Policy{Name: "orders-db", Interval: time.Millisecond, Attempts: 2}, func(context.Context) error { return errors.New("503") })
+	_ = wait.Do(ctx, wait.Policy{Name: "database", Interval: time.Millisecond, Attempts: 2}, func(context.Context) error { return errors.New("503") })
 	// Output:
-	// level=INFO msg=attempt name=orders-db n=1 err=503 final=false
-	// level=INFO msg=attempt name=orders-db n=2 err=503 final=true
+	// level=INFO msg=attempt name=database n=1 err=503 final=false
+	// level=INFO msg=attempt name=database n=2 err=503 final=true
 }
 
 // In a Terraform provider's main, this puts every attempt under TF_LOG.
@@ -349,4 +349,69 @@ func ExampleStateChangeConf() {
 
 	fmt.Println(conf.WaitForStateContext(context.Background()))
 	// Output: orders-db <nil>
+}
+
+func ExamplePolicy_attemptTimeout() {
+	calls := 0
+	policy := wait.Policy{Interval: time.Millisecond, AttemptTimeout: 10 * time.Millisecond, Timeout: time.Minute}
+
+	err := wait.For(context.Background(), policy, func(ctx context.Context) (bool, error) {
+		calls++
+		if calls == 1 {
+			<-ctx.Done() // the call hangs
+			return false, ctx.Err()
+		}
+		return true, nil
+	})
+
+	fmt.Println(calls, err)
+	// Output: 2 <nil>
+}
+
+func ExamplePolicy_maxConsecutiveErrors() {
+	polls := 0
+	policy := wait.Policy{Interval: time.Millisecond, MaxConsecutiveErrors: 8, Timeout: 2 * time.Hour}
+
+	err := wait.For(context.Background(), policy, func(context.Context) (bool, error) {
+		polls++
+		if polls <= 3 {
+			return false, nil
+		}
+		return false, wait.Transient(errors.New("503 from the API"))
+	})
+
+	fmt.Println(polls, errors.Is(err, wait.ErrExhausted))
+	// Output: 11 true
+}
+
+func ExampleNote() {
+	ctx := wait.WithObserver(context.Background(), func(e wait.Event) { fmt.Println(e.State+":", e.Note) })
+	type operation struct {
+		State, Progress string
+		PollAfter       time.Duration
+	}
+	replies := []operation{{"running", "1 of 3 replicas", 0}, {"running", "2 of 3 replicas", time.Millisecond}, {"failed", "out of addresses", 0}}
+	getOperation := func(context.Context) (operation, error) {
+		defer func() { replies = replies[1:] }()
+		return replies[0], nil
+	}
+	policy, states := wait.Policy{Interval: time.Millisecond}, wait.States[string]{Target: []string{"done"}, Failed: []string{"failed"}}
+
+	op, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (operation, string, error) {
+		op, err := getOperation(ctx)
+		switch {
+		case err != nil:
+			return op, "", err
+		case op.PollAfter > 0:
+			return op, op.State, wait.RetryAfter(op.PollAfter, wait.Note(op.Progress))
+		}
+		return op, op.State, wait.Note(op.Progress)
+	})
+
+	fmt.Println(op.State, err.(*wait.Error).Note)
+	// Output:
+	// running: 1 of 3 replicas
+	// running: 2 of 3 replicas
+	// failed: out of addresses
+	// failed out of addresses
 }

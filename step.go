@@ -25,29 +25,39 @@ type Step[T any] struct {
 // StepState is [ForState] for reconcilers: it makes at most one attempt and
 // never pauses. The rest of the wait is in the checkpoint, printable ASCII of
 // at most 128 bytes, so its deadline, schedule and streak survive a restart.
-// An empty checkpoint starts a wait. Driven on time, StepState makes the same
-// attempts at the same moments as ForState. p.Wake plays no part, and the
+// An empty checkpoint starts a wait, even if the call fails. Called on time,
+// StepState makes the same attempts at the same moments as ForState.
+//
+// p.Wake plays no part, and the
 // context bounds this call only. p.Throttle and p.MaxConsecutiveErrors must not
 // be set; for those, and to share a [Batch], run ForState under an [Async].
 //
 // Saving a checkpoint triggers another reconcile. So that this does not go on
-// for ever, a call that learns nothing new returns the checkpoint unchanged:
+// for ever, a call that learns nothing new returns the checkpoint unchanged. Called
+// early, StepState does not refresh, and returns the time left.
 //
-//   - Called early, StepState does not refresh, and returns the time left.
-//   - After success, each call looks once. The checkpoint stays the same until
-//     a call sees that the target is lost, which starts a new wait. A transient
-//     error gives After, and never a timeout.
-//   - After a failure, each call looks once, and the wait goes on if the
-//     resource and the limits of p allow. While calls see the target they return
-//     After and no error, even past the deadline, until the streak completes.
+// A reconciler goes on calling after the wait has ended, and each such call
+// refreshes once. After success:
 //
-// A [RetryAfter], and the pause within a streak, still apply after a failure. An
-// early call outside a streak then returns the time left together with the
-// [*Error] of the limit, whose text stays the same.
+//   - If it sees the target, the step is Done again.
+//   - A transient error gives After, with the policy's longest pause. It never
+//     becomes a timeout, since nothing shows that the target is lost.
+//   - Any other error is returned, and the checkpoint still says done.
+//   - Any other state starts a new wait, with this call as its first attempt.
+//
+// After a failure:
+//
+//   - If it sees the target, the wait succeeds once the streak is complete, even
+//     past the deadline. Until then calls return After and no error.
+//   - If it sees a pending state, the wait goes on if the limits of p allow, as when
+//     Timeout has been raised. Otherwise the call returns the limit's error.
+//   - A [RetryAfter], and the pause within a streak, still apply. An early call
+//     outside a streak returns the time left together with the limit's [*Error],
+//     whose text stays the same.
 //
 // Called late, however late, StepState looks once, with a fresh p.Grace, before
 // it reports a timeout. If the clock has gone back past the last step, an
-// attempt is due.
+// attempt is due, and the time left stays the same.
 //
 // Clear the checkpoint to start afresh, as when the spec changes. Save it with
 // the object's resourceVersion or through [ExpectedStatus], so that an older

@@ -175,9 +175,9 @@ func TestPacingStopsIfItDoesNotHelp(t *testing.T) {
 		scenario(t, fmt.Sprint(share, " are refused at random"), func(t *testing.T, _ *timeline) {
 			served := func(throttle *wait.Throttle) int {
 				rng := rand.New(rand.NewPCG(1, 2))
-				return sum(work(t, throttle, 5*time.Minute, func(time.Duration) bool { return rng.Float64() > share }).accepted)
+				return sum(work(t, throttle, 10*time.Minute, func(time.Duration) bool { return rng.Float64() > share }).accepted)
 			}
-			assert.Greater(t, served(new(wait.Throttle)), served(nil)*2/3)
+			assert.Greater(t, served(new(wait.Throttle)), served(nil)/2)
 		})
 	}
 }

@@ -33,7 +33,7 @@ func read(t *testing.T, patterns ...string) map[string]string {
 func TestCodeInDocsComesFromExamples(t *testing.T) {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	var examples string
-	for _, text := range read(t, "../example*_test.go", "../*wait/example_test.go", "../ctrlwait/recipes_test.go", "../examples/hello/main.go") {
+	for _, text := range read(t, "../example*_test.go", "../*wait/example_test.go", "../ctrlwait/recipes_test.go", "../examples/hello/main.go", "../examples/recipes/*.go") {
 		examples += squeeze(text)
 	}
 	for path, text := range read(t, "../README.md", "../docs/*.md") {
