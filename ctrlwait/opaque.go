@@ -176,11 +176,13 @@ func (r *read) lookUpOpaque(ctx context.Context, o *overlay, key client.ObjectKe
 func (k *kindTracker) mayCheck() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if now := time.Now(); now.Before(k.nextCheck) || now.Before(k.holdoffUntil) {
-		return false
+	if time.Since(k.checksSince) >= time.Second {
+		k.checksSince = time.Now()
+		k.checks = 0
 	}
-	k.nextCheck = time.Now().Add(sweepPeriod / checksPerSweep)
-	return true
+	k.checks++
+	const checksPerSecond = checksPerSweep * int(time.Second/sweepPeriod)
+	return k.checks <= checksPerSecond && !time.Now().Before(k.holdoffUntil)
 }
 
 // compare returns what the cache has under key, and what is left of the entry after that.

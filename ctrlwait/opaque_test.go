@@ -85,6 +85,17 @@ func TestWhichWritesAClientsListCovers(t *testing.T) {
 	})
 }
 
+func TestAClientsListWaitsAgainForWhatTheServerAnswers(t *testing.T) {
+	onRig(t, "a delete that leaves the object terminating", bareClient, func(r *rig) {
+		p := r.existing(finalizer)
+		p.Spec.NodeName = "x"
+		r.mustReconcile(func(ctx context.Context) error { return errors.Join(r.Update(ctx, p), r.Delete(ctx, p)) })
+		time.AfterFunc(100*ms, func() { r.typed.set(func() { r.typed.allowed = 1 }) })
+
+		assert.True(r, r.isRefused(r.lister(client.MatchingFields{"node": "x"})))
+	})
+}
+
 func TestNoWriteHoldsAClientUpForEver(t *testing.T) {
 	tests := []struct {
 		name     string
@@ -146,6 +157,16 @@ func TestAClientChecksOnlyInItsReads(t *testing.T) {
 		assert.Zero(r, r.askCount())
 
 		assert.Nil(r, r.podA())
+	})
+	onRig(t, "16 in a second", bareClient, func(r *rig) {
+		r.names()
+		for _, p := range r.createMany(r, 20) {
+			r.must(r.stranger.Delete(r.Context(), p))
+		}
+		time.Sleep(2 * time.Second)
+
+		r.mustReconcile(r.listPods)
+		assert.Equal(r, 16, r.askCount())
 	})
 	onRig(t, "and leaves a silent server alone", bareClient, func(r *rig) {
 		r.must(r.createPod(r.Context()))

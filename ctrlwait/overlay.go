@@ -265,6 +265,9 @@ func (o *overlay) observe(obj client.Object, isDelete bool) {
 func (o *overlay) applyDelete(e *entry) {
 	if e.unsettled != nil && e.unsettled.removes.isRemovedBy(e.deleted) {
 		o.settle(e)
+		if e.hasObject() && e.state.last.uid == e.deleted.uid {
+			o.endState(e) // even if the versions have no order
+		}
 	}
 	if e.isAbsence() && e.state.last.isRemovedBy(e.deleted) {
 		o.endState(e)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -39,6 +40,18 @@ func TestADeletedObjectDoesNotReappear(t *testing.T) {
 		r.must(r.Patch(r.Context(), pod("a"), relabel), r.stranger.Patch(r.Context(), pod("a"), restore))
 		r.must(r.Delete(r.Context(), p))
 		staysAbsent(r, 3)
+	})
+}
+
+func TestARelistSettlesADeleteWhileAReadWaits(t *testing.T) {
+	onRig(t, "if versions have no order", setup{versionPrefix: "v"}, func(r *rig) {
+		ctx := r.plainReconcile()
+		p := r.existing()
+		r.must(r.Patch(ctx, p, relabel), r.Delete(ctx, p))
+		r.failReads(errHang)
+		r.typed.expire()
+
+		assert.True(r, apierrors.IsNotFound(r.Get(ctx, keyA, p)))
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 // settle returns once the writes are settled, by their events or by the server's
 // answer, or once the read has given up.
 func (r *read) settle(parent context.Context, writes []*unsettledWrite) error {
+	clear(r.awaited) // the answers may be newer than what a List has waited for
 	canFail := isReconciling(parent)
 	if r.deadline.IsZero() {
 		r.deadline = time.Now().Add(briefAskLimit)

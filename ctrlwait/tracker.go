@@ -48,7 +48,8 @@ type kindTracker struct {
 	isSweepDue      bool
 	reportedEntries int       // in the gauge
 	holdoffUntil    time.Time // see askHoldoff
-	nextCheck       time.Time // see mayCheck
+	checks          int       // see mayCheck
+	checksSince     time.Time
 }
 
 func (k *kindTracker) nextSeq() seq { return seq(k.seq.Add(1)) }
