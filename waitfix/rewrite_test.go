@@ -119,6 +119,7 @@ func TestWhatCountsAsAComparison(t *testing.T) {
 		{name: "a comparable type argument", code: "_ = new(set[error])", compares: true},
 		{name: "an inferred one", code: "_ = slices.Compact([]error{a, b})", compares: true},
 		{name: "fields, by reflection", code: "_ = reflect.DeepEqual(node{err: a}, node{err: b})", compares: true},
+		{name: "a variable that is assigned to", code: "errMine = a; _ = errMine == b", compares: true},
 		{name: "a sentinel", code: "_ = errors.Is(a, errMine) || errors.Is(a, io.EOF) || a == errMine"},
 		{name: "a switch on sentinels", code: "switch a {\ncase nil, io.EOF:\n}"},
 		{name: "a context's error", code: "_ = errors.Is(a, context.TODO().Err())"},
@@ -184,10 +185,8 @@ func TestWhatCountsAsACheck(t *testing.T) {
 		{name: "case", code: "switch err {\ncase wait.ErrWaitTimeout:\n}", isCheck: true},
 		{name: "variable", code: "err = wait.ErrWaitTimeout", isCheck: true},
 		{name: "first argument of Is", code: "Is(wait.ErrWaitTimeout, err)", isCheck: true},
-		{name: "first argument of ErrorIs", code: "ErrorIs(nil, wait.ErrWaitTimeout, err)", isCheck: true},
+		{name: "any other call", code: "Match(err, wait.ErrWaitTimeout)", isCheck: true},
 		{name: "target of Is", code: "Is(err, wait.ErrWaitTimeout)"},
-		{name: "target of ErrorIs", code: "ErrorIs(nil, err, wait.ErrWaitTimeout)"},
-		{name: "target of MatchError", code: "MatchError(wait.ErrWaitTimeout)"},
 		{name: "Interrupted", code: "wait.Interrupted(wait.ErrWaitTimeout)"},
 		{name: "returned", code: "return wait.ErrorInterrupted(err)"},
 		{name: "wrapped", code: "Wrap(wait.ErrWaitTimeout)"},
@@ -212,7 +211,7 @@ package check
 
 import "k8s.io/apimachinery/pkg/util/wait"
 
-var Is, ErrorIs, MatchError, Wrap func(...error)
+var Is, Match, Wrap func(...error)
 
 func f(err error) error {
 `

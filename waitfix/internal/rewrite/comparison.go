@@ -13,9 +13,11 @@ import (
 
 // findComparisons returns where two errors may be compared, in the tests or in the other files.
 func (m *move) findComparisons(inTests bool) (places []report.Place) {
+	assigned := m.assignedVariables()
 	for _, f := range m.Files {
+		isUnknown := func(e ast.Expr) bool { return holdsError(f.Info.TypeOf(e)) && !isSentinel(f.Info, e, assigned) }
 		for n := range ast.Preorder(f.Syntax) {
-			if f.IsTest() == inTests && comparesErrors(f.Info, n) {
+			if f.IsTest() == inTests && comparesErrors(f.Info, n, isUnknown) {
 				places = append(places, f.Place(n.Pos()))
 			}
 		}
@@ -26,8 +28,7 @@ func (m *move) findComparisons(inTests bool) (places []report.Place) {
 // comparesErrors reports whether n may compare two errors without naming either.
 // Go compares values with ==, in a switch and as keys of a map. Code elsewhere
 // does so for a type that it requires to be comparable, or for two arguments.
-func comparesErrors(info *types.Info, n ast.Node) bool {
-	isUnknown := func(e ast.Expr) bool { return holdsError(info.TypeOf(e)) && !isSentinel(info, e) }
+func comparesErrors(info *types.Info, n ast.Node, isUnknown func(ast.Expr) bool) bool {
 	switch n := n.(type) {
 	case *ast.BinaryExpr:
 		return isUnknown(n.X) && isUnknown(n.Y)
@@ -43,7 +44,10 @@ func comparesErrors(info *types.Info, n ast.Node) bool {
 		return makesErrorComparable(info.Uses[n], info.Instances[n])
 	case *ast.CallExpr:
 		unknown := len(n.Args) - len(slices.DeleteFunc(slices.Clone(n.Args), isUnknown))
-		return unknown > 1 && mayCompare(info, n) || unknown == 1 && lastName(n.Fun) == "TypeOf"
+		if unknown == 1 {
+			return lastName(n.Fun) == "TypeOf"
+		}
+		return unknown > 1 && mayCompare(info, n)
 	}
 	return false
 }
@@ -94,16 +98,36 @@ func holdsError(t types.Type) bool {
 	return holds(t)
 }
 
-// isSentinel reports whether e is a package's variable, such as io.EOF, or the error of a context.
-func isSentinel(info *types.Info, e ast.Expr) bool {
-	switch e := e.(type) {
-	case *ast.CallExpr:
-		return original.Is(typeutil.Callee(info, e), "context", "Err")
-	case *ast.SelectorExpr:
-		return isSentinel(info, e.Sel)
-	case *ast.Ident:
-		variable, ok := info.Uses[e].(*types.Var)
-		return ok && variable.Kind() == types.PackageVar
+// isSentinel reports whether e is the error of a context, or a package's variable that is not assigned to, such as io.EOF.
+func isSentinel(info *types.Info, e ast.Expr, assigned map[string]bool) bool {
+	if call, ok := e.(*ast.CallExpr); ok {
+		return original.Is(typeutil.Callee(info, call), "context", "Err")
 	}
-	return false
+	name := packageVariable(info, e)
+	return name != "" && !assigned[name]
+}
+
+// assignedVariables returns the full names of the packages' variables that the project assigns to.
+func (m *move) assignedVariables() map[string]bool {
+	assigned := map[string]bool{}
+	for _, f := range m.Files {
+		for cur := range rootOf(f.Syntax).Preorder((*ast.AssignStmt)(nil)) {
+			for _, e := range cur.Node().(*ast.AssignStmt).Lhs {
+				assigned[packageVariable(f.Info, e)] = true
+			}
+		}
+	}
+	return assigned
+}
+
+// packageVariable returns the full name of e if it is a package's variable, and otherwise "".
+func packageVariable(info *types.Info, e ast.Expr) string {
+	ident, _ := e.(*ast.Ident)
+	if sel, ok := e.(*ast.SelectorExpr); ok {
+		ident = sel.Sel
+	}
+	if variable, ok := info.Uses[ident].(*types.Var); ok && variable.Kind() == types.PackageVar {
+		return variable.Pkg().Path() + "." + variable.Name()
+	}
+	return ""
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/wait/wait/waitfix/internal/project"
 	"github.com/wait/wait/waitfix/internal/report"
 	"golang.org/x/tools/go/ast/edge"
-	"golang.org/x/tools/go/ast/inspector"
 )
 
 // A family is the errors of Kubernetes or those of Terraform, with the waits that return them.
@@ -128,24 +127,10 @@ func (m mention) mayBeCheck(errorsIsWorks bool) bool {
 	case edge.CallExpr_Args:
 		callee := lastName(value.Parent().Node().(*ast.CallExpr).Fun)
 		wraps := callee == "Errorf" || strings.HasPrefix(callee, "Wrap")
-		harmless := wraps || callee == "Interrupted" || errorsIsWorks && isTargetOfIs(value)
+		_, argument := value.ParentEdge()
+		isTarget := callee == "Is" && argument == 1 // by name, so that other errors packages count too
+		harmless := wraps || callee == "Interrupted" || errorsIsWorks && isTarget
 		return !harmless
 	}
 	return true
-}
-
-// isTargetOfIs reports whether an argument is the target of errors.Is. It goes
-// by name, so that other errors packages, testify and Gomega count too.
-func isTargetOfIs(arg inspector.Cursor) bool {
-	call := arg.Parent().Node().(*ast.CallExpr)
-	_, i := arg.ParentEdge()
-	switch lastName(call.Fun) {
-	case "Is":
-		return i == 1
-	case "MatchError":
-		return true
-	case "ErrorIs", "ErrorIsf", "NotErrorIs":
-		return i == min(len(call.Args)-1, 2)
-	}
-	return false
 }

@@ -137,7 +137,7 @@ func (m *move) reportSitesThatStay() {
 		case f.Linked:
 			m.report.Note("%s is shared through a symbolic link, and keeps the original: move it by hand", f.Name)
 		default:
-			m.report.Leave(s.at, s.name, s.class.Reason())
+			m.report.Leave(s.at, s.name, cmp.Or(s.obstacle(), s.class.Reason()))
 		}
 	}
 }
