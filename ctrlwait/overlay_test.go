@@ -71,6 +71,7 @@ func TestARelistsDeleteUnsettlesAnEntry(t *testing.T) {
 		p := r.existing()
 		r.must(r.Patch(r.Context(), p, relabel), r.stranger.Delete(r.Context(), p))
 		r.relist()
+		time.Sleep(ms) // so that the read does not coincide with a sweep
 
 		assert.Nil(r, r.podA())
 		assert.Equal(r, 1, r.askCount())
