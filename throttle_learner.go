@@ -209,7 +209,7 @@ func (l *learner) confirm(now time.Time, p *permit) {
 }
 
 // isNewcomer reports whether p is of a fresh caller that has only just come.
-func (p *permit) isNewcomer() bool { return p.fresh() && p.at.Sub(p.asked) <= longestFreshProbeGap }
+func (p *permit) isNewcomer() bool { return p.fresh() && p.at.Sub(p.asked) <= longProbeGap }
 
 // refused records a refusal, with its Retry-After or 0.
 func (l *learner) refused(now time.Time, p *permit, retryAfter time.Duration) {

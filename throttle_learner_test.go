@@ -118,6 +118,7 @@ func TestProbesThinOutInALongOutage(t *testing.T) {
 		_ = wait.Do(deadlineIn(t, time.Hour), wait.Policy{Interval: ms, Grace: -1, Throttle: throttle}, tl.failing(errTooMany))
 		calls := tl.times()
 		assert.Equal(t, sec, calls[1]-calls[0])
+		assert.Equal(t, 3*sec, calls[9]-calls[8], "once the caller has been refused often")
 		assert.Equal(t, 10*sec, calls[len(calls)-1]-calls[len(calls)-2])
 
 		start := tl.now()

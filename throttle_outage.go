@@ -1,17 +1,14 @@
 package wait
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // This file has a learner's outage state. To a Throttle, a spent window and a
 // lock-out are outages too.
 
 const (
-	shortestProbeGap     = time.Second
-	longestProbeGap      = 10 * time.Second
-	longestFreshProbeGap = 3 * time.Second
+	shortestProbeGap = time.Second
+	longProbeGap     = 3 * time.Second
+	longestProbeGap  = 10 * time.Second
 
 	// shortWindow is the longest time between the ends of two outages that is taken
 	// for the window of a quota.
@@ -30,13 +27,17 @@ type outages struct {
 // probeDelay is delay during an outage.
 func (l *learner) probeDelay(now time.Time, p priority) time.Duration {
 	if p.fresh() { // it must not wait behind the callers of a locked resource
-		gap := min(max(l.outages.retryAfter, shortestProbeGap), longestFreshProbeGap)
+		gap := min(max(l.outages.retryAfter, shortestProbeGap), longProbeGap)
 		return gap - now.Sub(l.lastFreshPermit)
 	}
-	// A short outage should be over soon. In a long one, such as an hourly quota's, each
-	// probe only lengthens its caller's own backoff. The gap is 3s after 36 seconds.
-	gap := scale(time.Second, math.Sqrt(now.Sub(l.decreasedAt).Seconds())/2)
-	gap = min(max(gap, shortestProbeGap), longestProbeGap)
+	gap := shortestProbeGap
+	if p.refusals > maxRefusals {
+		// With few callers, frequent probes would lengthen each one's own backoff, and
+		// it would be late for the next window.
+		gap = longProbeGap
+	}
+	// An hourly quota may stay spent for most of the hour.
+	gap = min(max(gap, now.Sub(l.decreasedAt)/100), longestProbeGap)
 	return gap - now.Sub(l.lastPermit)
 }
 
