@@ -81,17 +81,38 @@ func TestAResultIsKeptUntilItIsForgotten(t *testing.T) {
 }
 
 func TestTwoFunctionsNeverRunAtOnceForAKey(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		change func(*asyncTest)
 		log    []string
 	}{
-		"another revision": {func(a *asyncTest) { a.ensure(first, "2") }, []string{"3s start 2", "13s notify first of 1"}},
-		"another UID":      {func(a *asyncTest) { a.ensure(second, "1") }, []string{"3s start 1", "13s notify second of 1"}},
-		"only the latest":  {func(a *asyncTest) { a.ensure(first, "2"); a.ensure(first, "1") }, []string{"3s start 1", "13s notify first of 1"}},
-		"across Forget":    {func(a *asyncTest) { a.Forget(first); a.ensure(first, "1") }, []string{"3s start 1", "13s notify first of 1"}},
-		"or none":          {func(a *asyncTest) { a.ensure(first, "2"); a.Forget(wait.Owner{Key: "db"}); a.Forget(first) }, nil},
+		{
+			name:   "another revision",
+			change: func(a *asyncTest) { a.ensure(first, "2") },
+			log:    []string{"3s start 2", "13s notify first of 1"},
+		},
+		{
+			name:   "another UID",
+			change: func(a *asyncTest) { a.ensure(second, "1") },
+			log:    []string{"3s start 1", "13s notify second of 1"},
+		},
+		{
+			name:   "only the latest",
+			change: func(a *asyncTest) { a.ensure(first, "2"); a.ensure(first, "1") },
+			log:    []string{"3s start 1", "13s notify first of 1"},
+		},
+		{
+			name:   "across Forget",
+			change: func(a *asyncTest) { a.Forget(first); a.ensure(first, "1") },
+			log:    []string{"3s start 1", "13s notify first of 1"},
+		},
+		{
+			name:   "or none",
+			change: func(a *asyncTest) { a.ensure(first, "2"); a.Forget(wait.Owner{Key: "db"}); a.Forget(first) },
+			log:    nil,
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			a := newAsyncTest(tl)
 			a.ensure(first, "1")
 			time.Sleep(2 * sec)

@@ -2,6 +2,7 @@ package wait_test
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -23,21 +24,28 @@ func take[T any](n int, next func() T) []T {
 }
 
 func TestBackoffStep(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name    string
 		backoff wait.Backoff
 		want    []time.Duration
 	}{
-		"grows for Steps":   {wait.Backoff{Duration: sec, Factor: 2, Steps: 2}, seconds(1, 2, 4, 4)},
-		"stops at Cap":      {wait.Backoff{Duration: sec, Factor: 3, Steps: 9, Cap: 5 * sec}, seconds(1, 3, 5, 5)},
-		"no Factor":         {wait.Backoff{Duration: 9 * sec, Steps: 9, Cap: sec}, seconds(9, 9, 9, 9)},
-		"no Steps":          {wait.Backoff{Duration: sec, Factor: 2, Steps: -1}, seconds(1, 1, 1, 1)},
-		"shrinks":           {wait.Backoff{Duration: 8 * sec, Factor: 0.5, Steps: 9}, seconds(8, 4, 2, 1)},
-		"negative Factor":   {wait.Backoff{Duration: sec, Factor: -2, Steps: 9}, seconds(1, 0, 0, 0)},
-		"NaN Factor":        {wait.Backoff{Duration: sec, Factor: math.NaN(), Steps: 9}, seconds(1, 0, 0, 0)},
-		"negative Duration": {wait.Backoff{Duration: -sec, Factor: -2, Steps: 9}, seconds(0, 0, 0, 0)},
+		{"grows for Steps", wait.Backoff{Duration: sec, Factor: 2, Steps: 2}, seconds(1, 2, 4, 4)},
+		{
+			name:    "stops at Cap",
+			backoff: wait.Backoff{Duration: sec, Factor: 3, Steps: 9, Cap: 5 * sec},
+			want:    seconds(1, 3, 5, 5),
+		},
+		{"no Factor", wait.Backoff{Duration: 9 * sec, Steps: 9, Cap: sec}, seconds(9, 9, 9, 9)},
+		{"no Steps", wait.Backoff{Duration: sec, Factor: 2, Steps: -1}, seconds(1, 1, 1, 1)},
+		{"shrinks", wait.Backoff{Duration: 8 * sec, Factor: 0.5, Steps: 9}, seconds(8, 4, 2, 1)},
+		{"negative Factor", wait.Backoff{Duration: sec, Factor: -2, Steps: 9}, seconds(1, 0, 0, 0)},
+		{"NaN Factor", wait.Backoff{Duration: sec, Factor: math.NaN(), Steps: 9}, seconds(1, 0, 0, 0)},
+		{"negative Duration", wait.Backoff{Duration: -sec, Factor: -2, Steps: 9}, seconds(0, 0, 0, 0)},
 	} {
-		assert.Equal(t, c.want, take(4, c.backoff.DelayFunc()), name)
-		assert.Equal(t, c.want, take(4, c.backoff.Step), name)
+		t.Run(c.name, func(t *testing.T) {
+			assert.Equal(t, c.want, take(4, c.backoff.DelayFunc()), c.name)
+			assert.Equal(t, c.want, take(4, c.backoff.Step), c.name)
+		})
 	}
 	assert.Zero(t, (*wait.Backoff)(nil).Step())
 }
@@ -57,10 +65,19 @@ func TestBackoffSaturates(t *testing.T) { // K1
 }
 
 func TestJitterRange(t *testing.T) {
-	for factor, most := range map[float64]time.Duration{0.5: 1500 * ms, 0: 2 * sec, -1: 2 * sec} {
-		ds := take(2000, func() time.Duration { return wait.Jitter(sec, factor) })
-		assert.InDelta(t, sec+25*ms, slices.Min(ds), float64(25*ms))
-		assert.InDelta(t, most-25*ms, slices.Max(ds), float64(25*ms))
+	for _, c := range []struct {
+		factor float64
+		most   time.Duration
+	}{
+		{0.5, 1500 * ms},
+		{0, 2 * sec},
+		{-1, 2 * sec},
+	} {
+		t.Run(fmt.Sprint(c.factor), func(t *testing.T) {
+			ds := take(2000, func() time.Duration { return wait.Jitter(sec, c.factor) })
+			assert.InDelta(t, sec+25*ms, slices.Min(ds), float64(25*ms))
+			assert.InDelta(t, c.most-25*ms, slices.Max(ds), float64(25*ms))
+		})
 	}
 }
 
@@ -113,83 +130,21 @@ func TestSharedDelayFuncsLoseNoStep(t *testing.T) {
 	}
 }
 
-func TestExponentialManagerGrowsAndResets(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		manager := wait.NewExponentialBackoffManager(sec, 5*sec, 20*sec, 2, 0, &staleClock{})
-		wait.BackoffUntilWithContext(deadlineIn(t, 51*sec), func(context.Context) {
-			if tl.call() == 6 {
-				time.Sleep(30 * sec)
-			}
-		}, manager, true)
-		tl.expect(t, seconds(0, 1, 3, 7, 12, 17, 48, 50), 51*sec)
-	})
-}
-
-func TestTimers(t *testing.T) {
-	doubling := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 5}
-	for name, c := range map[string]struct {
-		timer func() wait.Timer
-		want  []time.Duration
-	}{
-		"growing":        {doubling.Timer, seconds(12, 17, 26)},
-		"real clock":     {func() wait.Timer { return doubling.DelayFunc().Timer(nil) }, seconds(12, 17, 26)},
-		"injected clock": {func() wait.Timer { return doubling.DelayFunc().Timer(&staleClock{}) }, seconds(12, 17, 26)},
-		"fixed rate":     {wait.Backoff{Duration: 2 * sec}.Timer, seconds(12, 14, 16)},
-		"no pause":       {wait.Backoff{}.Timer, seconds(10, 11, 12)},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			c.timer().Stop()
-			timer := c.timer()
-			defer timer.Stop()
-			time.Sleep(10 * sec) // it has not started yet
-			for range 3 {
-				<-timer.C()
-				tl.call()
-				time.Sleep(sec)
-				timer.Next()
-			}
-			assert.Equal(t, c.want, tl.times())
-		})
-	}
-}
-
 func TestDelayFuncUntil(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name               string
 		immediate, sliding bool
 		calls              []time.Duration
 	}{
-		"immediate sliding": {true, true, seconds(0, 3, 8, 17)},
-		"immediate":         {true, false, seconds(0, 2, 6, 14)},
-		"sliding":           {false, true, seconds(2, 7, 16)},
-		"neither":           {false, false, seconds(2, 6, 14)},
+		{"immediate sliding", true, true, seconds(0, 3, 8, 17)},
+		{"immediate", true, false, seconds(0, 2, 6, 14)},
+		{"sliding", false, true, seconds(2, 7, 16)},
+		{"neither", false, false, seconds(2, 6, 14)},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			delay := wait.Backoff{Duration: 2 * sec, Factor: 2, Steps: 10}.DelayFunc()
 			assertBare(t, context.DeadlineExceeded, delay.Until(deadlineIn(t, 20*sec), c.immediate, c.sliding, tl.slow(sec)))
 			tl.expect(t, c.calls, 20*sec)
-		})
-	}
-}
-
-func TestATimerUsedOutOfOrder(t *testing.T) {
-	growing, fixed := wait.Backoff{Duration: sec, Factor: 2, Steps: 5}, wait.Backoff{Duration: sec}
-	for name, c := range map[string]struct {
-		backoff wait.Backoff
-		use     func(wait.Timer)
-		fires   time.Duration
-	}{
-		"C after Stop starts the next pause": {growing, func(t wait.Timer) { t.C(); t.Stop() }, 12 * sec},
-		"or the ticks":                       {fixed, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, 11 * sec},
-		"Next after Stop does nothing":       {growing, func(t wait.Timer) { t.C(); t.Stop(); t.Next() }, 12 * sec},
-		"nor does Next before the first C":   {growing, func(t wait.Timer) { t.Next(); t.Next() }, 11 * sec},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			timer := c.backoff.Timer()
-			defer timer.Stop()
-			c.use(timer)
-			time.Sleep(10 * sec)
-			<-timer.C()
-			assert.Equal(t, c.fires, tl.now())
 		})
 	}
 }

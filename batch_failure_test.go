@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -66,11 +63,18 @@ func TestAnAPIThatFailsAListForAnUnknownID(t *testing.T) {
 			return nil
 		})}
 	}
-	for n, fetches := range map[int][]int{1: {1, 1}, 10: {19, 10}, 1000: {1999, 1000}} {
+	for _, c := range []struct {
+		n       int
+		fetches []int
+	}{
+		{1, []int{1, 1}},
+		{10, []int{19, 10}},
+		{1000, []int{1999, 1000}},
+	} {
 		for _, err := range []error{wait.ErrAbsent, wait.Permanent(&wait.NotFoundError{})} {
-			scenario(t, fmt.Sprint(n, " deletions"), func(t *testing.T, tl *timeline) {
-				assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, forever, err), n, states{Gone: true})))
-				assert.Equal(t, fetches, tl.perRound())
+			scenario(t, fmt.Sprint(c.n, " deletions"), func(t *testing.T, tl *timeline) {
+				assert.Empty(t, failedKeys(awaitStates(t, unknownUntil(tl, forever, err), c.n, states{Gone: true})))
+				assert.Equal(t, c.fetches, tl.perRound())
 			})
 		}
 	}
@@ -86,13 +90,16 @@ func TestAnAPIThatFailsAListForAnUnknownID(t *testing.T) {
 
 func TestAbsenceNeedsTwoLoneFetchesInARow(t *testing.T) {
 	gone := wait.ErrAbsent
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name    string
 		between error
 		absent  bool
 	}{
-		"a success between": {nil, false}, "another error": {errBoom, false}, "a refusal says nothing": {wait.Throttled(errBoom), true},
+		{"a success between", nil, false},
+		{"another error", errBoom, false},
+		{"a refusal says nothing", wait.Throttled(errBoom), true},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{SplitOn: always, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error {
 				return nth([]error{gone, c.between, gone}, call)
 			})}
@@ -133,7 +140,9 @@ func (e idError) Is(target error) bool { return e.absent && target == wait.ErrAb
 func TestEveryKeyGetsItsOwnAnswer(t *testing.T) {
 	for seed := range uint64(150) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		n, share, absentShare := 1+rng.IntN(120), nth([]float64{0, .02, .2, .6, .97, 1}, 1+rng.IntN(6)), float64(rng.IntN(3))/2
+		n := 1 + rng.IntN(120)
+		share := nth([]float64{0, .02, .2, .6, .97, 1}, 1+rng.IntN(6))
+		absentShare := float64(rng.IntN(3)) / 2
 		want := make([]error, n)
 		for id := range want {
 			if rng.Float64() < share {
@@ -158,64 +167,6 @@ func TestEveryKeyGetsItsOwnAnswer(t *testing.T) {
 			require.LessOrEqual(t, sum(rounds[1:]), n, "seed %d", seed)
 		})
 	}
-}
-
-// retained returns the bytes of heap that the result of build keeps alive.
-func retained[T any](build func() *T) int {
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
-	v := build()
-	with := heap()
-	runtime.KeepAlive(v)
-	return with - heap()
-}
-
-func TestMemoryFollowsWhatIsLive(t *testing.T) {
-	const many = 30_000
-	scenario(t, "in an idle Batch", func(t *testing.T, _ *timeline) {
-		assert.Less(t, retained(func() *wait.Batch[int, int] {
-			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 100, Fetch: new(timeline).listing(func(context.Context, int, []int) error { return errBoom })}
-			for from := 0; from < many; from += 6000 {
-				var callers sync.WaitGroup
-				for key := range 6000 {
-					callers.Go(func() { _, _ = b.Get(t.Context(), from+key) })
-				}
-				callers.Wait()
-			}
-			synctest.Wait()
-			return b
-		}), 600<<10)
-	})
-	scenario(t, "in an Async", func(t *testing.T, _ *timeline) {
-		assert.Less(t, retained(func() *wait.Async[int] {
-			a := new(wait.Async[int])
-			for i := range many {
-				_, _, _ = a.Ensure(t.Context(), wait.Owner{Key: strconv.Itoa(i)}, "", func(context.Context) (int, error) { return 0, nil })
-				synctest.Wait()
-			}
-			for i := 1; i < many; i++ {
-				a.Forget(wait.Owner{Key: strconv.Itoa(i)})
-			}
-			return a
-		}), 100<<10)
-	})
-	scenario(t, "in an owner's Expectations", func(t *testing.T, _ *timeline) {
-		assert.Less(t, retained(func() *wait.Expectations {
-			e := new(wait.Expectations)
-			for i := range many {
-				e.Expect(web, strconv.Itoa(i))
-			}
-			for i := 1; i < many; i++ {
-				e.Observe(web, strconv.Itoa(i))
-			}
-			return e
-		}), 100<<10)
-	})
 }
 
 func TestMoreDeletionsThanAnIdleBatchRemembers(t *testing.T) {

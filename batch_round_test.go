@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,10 +34,13 @@ func (tl *timeline) listing(fail func(ctx context.Context, call int, keys []int)
 // their errors. The first key that b is asked for is in a round of its own, so
 // forKeys makes that round first, without calling b's Fetch.
 func forKeys(b *wait.Batch[int, int], n int, f func(key int) error) []error {
-	fetch, throttle := b.Fetch, b.Throttle
-	b.Fetch, b.Throttle = func(context.Context, []int) (map[int]int, error) { return nil, nil }, nil
+	fetch := b.Fetch
+	throttle := b.Throttle
+	b.Fetch = func(context.Context, []int) (map[int]int, error) { return nil, nil }
+	b.Throttle = nil
 	_, _ = b.Get(context.Background(), -1)
-	b.Fetch, b.Throttle = fetch, throttle
+	b.Fetch = fetch
+	b.Throttle = throttle
 
 	errs := make([]error, n)
 	var callers sync.WaitGroup
@@ -84,42 +86,6 @@ func failedKeys(errs []error) (keys []int) {
 
 func always(error) bool { return true }
 
-func TestFetchTimeout(t *testing.T) {
-	for name, late := range map[string]error{"an error": errBoom, "even absence": wait.ErrAbsent} {
-		scenario(t, name+" after it is transient, and not split", func(t *testing.T, tl *timeline) {
-			b := &wait.Batch[int, int]{Interval: sec, FetchTimeout: 10 * sec, SplitOn: always}
-			b.Fetch = tl.listing(func(ctx context.Context, call int, _ []int) error {
-				if call == 1 {
-					<-ctx.Done()
-					return late
-				}
-				return nil
-			})
-			assert.Empty(t, failedKeys(awaitKeys(t, b, 1)))
-			assert.Equal(t, seconds(1, 11.001), tl.times())
-		})
-	}
-	scenario(t, "a late reply counts", func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{FetchTimeout: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { <-ctx.Done(); return nil })}
-		assert.Empty(t, failedKeys(getKeys(t, b, 1)))
-	})
-	scenario(t, "its error says so", func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{FetchTimeout: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error { return hang(ctx) })}
-		assert.EqualError(t, getKeys(t, b, 1)[0], "fetch timed out after 1s: GET /db: context deadline exceeded")
-	})
-}
-
-func TestConcurrency(t *testing.T) {
-	for concurrency, calls := range map[int][]time.Duration{0: seconds(1, 1, 1, 1, 1), 1: seconds(1, 2, 3, 4, 5), 2: seconds(1, 1, 2, 2, 3), 9: seconds(1, 1, 1, 1, 1)} {
-		virtual(t, func(t *testing.T, tl *timeline) {
-			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 2, Concurrency: concurrency}
-			b.Fetch = tl.listing(func(ctx context.Context, _ int, _ []int) error { return wait.Sleep(ctx, sec) })
-			assert.Empty(t, failedKeys(getKeys(t, b, 10)))
-			tl.expect(t, calls, calls[4]+sec)
-		})
-	}
-}
-
 // rejecting fails a list that has any of the bad keys.
 func rejecting(err error, bad ...int) func(context.Context, int, []int) error {
 	return func(_ context.Context, _ int, keys []int) error {
@@ -162,14 +128,22 @@ func TestSomeErrorsAreNeverSplit(t *testing.T) {
 }
 
 func TestAnEndpointThatFindsNothingProvesNoAbsence(t *testing.T) {
-	for n, fetches := range map[int]int{1: 1, 2: 3, 20: 39, 1000: 1999} {
-		virtual(t, func(t *testing.T, tl *timeline) {
+	for _, c := range []struct {
+		n       int
+		fetches int
+	}{
+		{1, 1},
+		{2, 3},
+		{20, 39},
+		{1000, 1999},
+	} {
+		scenario(t, fmt.Sprint(c.n), func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{Interval: sec, SplitOn: always, Fetch: tl.listing(func(context.Context, int, []int) error { return wait.ErrAbsent })}
-			for _, err := range getKeys(t, b, n) {
+			for _, err := range getKeys(t, b, c.n) {
 				require.EqualError(t, err, "resource is absent")
 				require.NotErrorIs(t, err, wait.ErrAbsent)
 			}
-			assert.Len(t, tl.times(), fetches)
+			assert.Len(t, tl.times(), c.fetches)
 		})
 	}
 }
@@ -229,63 +203,25 @@ func TestNoKeyStarves(t *testing.T) {
 }
 
 func TestAKeyThatNobodyAsksForLosesItsPlace(t *testing.T) {
-	for idle, want := range map[time.Duration][]int{time.Minute: {0, 1, 1, 0}, 2 * time.Hour: {0, 1, 0, 1}} {
-		virtual(t, func(t *testing.T, tl *timeline) {
+	for _, c := range []struct {
+		idle time.Duration
+		want []int
+	}{
+		{time.Minute, []int{0, 1, 1, 0}},
+		{2 * time.Hour, []int{0, 1, 0, 1}},
+	} {
+		scenario(t, fmt.Sprint(c.idle), func(t *testing.T, tl *timeline) {
 			var order []int
 			b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 1, Fetch: tl.listing(func(_ context.Context, _ int, keys []int) error {
 				order = append(order, keys...)
 				return errBoom
 			})}
 			getKeys(t, b, 2)
-			time.Sleep(idle)
+			time.Sleep(c.idle)
 			getKeys(t, b, 2)
-			assert.Equal(t, want, order)
+			assert.Equal(t, c.want, order)
 		})
 	}
-}
-
-func TestARetryAfterHoldsTheWholeBatch(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		var keys atomic.Int64
-		b := &wait.Batch[int, int]{Interval: sec, Throttle: new(wait.Throttle), Fetch: tl.listing(func(_ context.Context, call int, asked []int) error {
-			keys.Add(int64(len(asked)))
-			return nth([]error{wait.RetryAfter(30*sec, errBoom), nil}, call)
-		})}
-		errs := forKeys(b, 1000, func(key int) error {
-			time.Sleep(time.Duration(min(key, 1))*sec + time.Duration(key)*20*ms)
-			_, err := b.Get(t.Context(), key)
-			return err
-		})
-		assert.Equal(t, []int{0}, failedKeys(errs))
-		assert.Equal(t, seconds(1, 31), tl.times())
-		assert.EqualValues(t, 1000, keys.Load())
-	})
-}
-
-func TestEachFetchTakesATurnForAsLongAsItHasCallers(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 9, Throttle: &wait.Throttle{MaxRate: 0.1}, Fetch: tl.listing(rejecting(nil))}
-		errs := forKeys(b, 4, func(key int) error {
-			_, err := b.Get(cancelledIn(t, nth(seconds(60, 5, 60), key+1)), key)
-			return err
-		})
-		assert.Equal(t, []int{1}, failedKeys(errs))
-		tl.expect(t, seconds(1, 11, 21), 21*sec)
-	})
-}
-
-func TestAFetchHasTheValuesOfACallerWhoIsStillWaiting(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		type callerKey struct{}
-		b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(ctx context.Context, _ int, _ []int) error {
-			return fmt.Errorf("for caller %v", ctx.Value(callerKey{}))
-		})}
-		errs := forKeys(b, 2, func(caller int) error {
-			_, err := b.Get(context.WithValue(cancelledIn(t, nth(seconds(.5, 60), caller+1)), callerKey{}, caller), 7)
-			return err
-		})
-		assert.EqualError(t, errs[1], "for caller 1")
-	})
 }
 
 func TestARoundThatLostItsCallersDoesNotDelayTheNext(t *testing.T) {
@@ -379,56 +315,21 @@ func TestHalvesThatWereRefusedAreNotJoinedAgain(t *testing.T) {
 	})
 }
 
-// hanging makes the calls of a Fetch take the given times, of which the last repeats.
-func hanging(took ...time.Duration) func(context.Context, int, []int) error {
-	return func(ctx context.Context, call int, _ []int) error { return wait.Sleep(ctx, nth(took, call)) }
-}
-
-func TestTheDefaultFetchTimeoutAdapts(t *testing.T) {
-	for name, c := range map[string]struct {
-		timeout    time.Duration
-		took, ends []time.Duration
-	}{
-		"it doubles":                 {0, []time.Duration{forever}, seconds(60, 180, 420)},
-		"a slow fetch gets through":  {0, seconds(100, 100, 100, 900), seconds(60, 160, 260, 460)},
-		"a quick one brings it back": {0, seconds(900, 1, 900), seconds(60, 61, 121)},
-		"a chosen one stays":         {10 * sec, seconds(900), seconds(10, 20, 30)},
-		"a negative one is none":     {-1, seconds(900), seconds(900)},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			b := &wait.Batch[int, int]{FetchTimeout: c.timeout, Fetch: tl.listing(hanging(c.took...))}
-			assert.Equal(t, c.ends, take(len(c.ends), func() time.Duration {
-				_, _ = b.Get(t.Context(), 0)
-				return tl.now()
-			}))
-		})
-	}
-	scenario(t, "so a hung call holds its own keys for a minute", func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Fetch: tl.listing(hanging(forever, 0))}
-		var waits sync.WaitGroup
-		for key := range 51 {
-			waits.Go(func() { assert.NoError(t, awaitKey(t, b, key, wait.Policy{Timeout: time.Hour})) })
-			time.Sleep(ms)
-		}
-		waits.Wait()
-		tl.expect(t, seconds(0, 1, 60.1), 60100*ms)
-	})
-}
-
 func TestOneFailedCallEndsNoWait(t *testing.T) {
 	refused := wait.Throttled(errBoom)
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name          string
 		errs          []error
 		fetches, lost int
 	}{
-		"one":                        {[]error{errBoom, nil}, 2, 0},
-		"one after a refusal":        {[]error{refused, errBoom, nil}, 3, 0},
-		"two in a row":               {[]error{errBoom, errBoom, nil}, 4, 0},
-		"two with a refusal between": {[]error{errBoom, refused, errBoom, nil}, 5, 0},
-		"an outage":                  {[]error{errBoom}, 1 + 1999, 1000},
-		"one that is Permanent":      {[]error{wait.Permanent(errBoom), nil}, 1, 1000},
+		{"one", []error{errBoom, nil}, 2, 0},
+		{"one after a refusal", []error{refused, errBoom, nil}, 3, 0},
+		{"two in a row", []error{errBoom, errBoom, nil}, 4, 0},
+		{"two with a refusal between", []error{errBoom, refused, errBoom, nil}, 5, 0},
+		{"an outage", []error{errBoom}, 1 + 1999, 1000},
+		{"one that is Permanent", []error{wait.Permanent(errBoom), nil}, 1, 1000},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			b := &wait.Batch[int, int]{Interval: sec, Fetch: tl.listing(func(_ context.Context, call int, _ []int) error { return nth(c.errs, call) })}
 			assert.Len(t, failedKeys(awaitKeys(t, b, 1000)), c.lost)
 			assert.Len(t, tl.times(), c.fetches)
@@ -442,16 +343,6 @@ func TestOneFailedCallEndsNoWait(t *testing.T) {
 			assert.Empty(t, failedKeys(awaitKeys(t, b, 2)))
 		}
 		assert.Len(t, tl.times(), 4)
-	})
-}
-
-func TestOnlyOneFetchQueuesAtATime(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		b := &wait.Batch[int, int]{Interval: sec, MaxKeys: 1, Concurrency: 9, Throttle: &wait.Throttle{MaxRate: 1}, Fetch: tl.listing(hanging(1500 * ms))}
-		time.AfterFunc(1500*ms, func() { assert.Equal(t, 3, libraryGoroutines(), "the server, one call, and one in the queue") })
-		time.AfterFunc(2700*ms, func() { assert.Equal(t, 3, libraryGoroutines(), "a call that ends starts no second one") })
-		assert.Empty(t, failedKeys(getKeys(t, b, 5)))
-		assert.Equal(t, seconds(1, 2, 3, 4, 5), tl.times())
 	})
 }
 

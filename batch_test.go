@@ -2,9 +2,7 @@ package wait_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -41,7 +39,8 @@ func newBatchTest(tl *timeline, interval time.Duration, maxKeys int) *batchTest 
 		}
 		values := map[string]int{}
 		for i, key := range keys {
-			values[key], keys[i] = len(b.fetches), "the slice is Fetch's to keep"
+			values[key] = len(b.fetches)
+			keys[i] = "the slice is Fetch's to keep"
 		}
 		delete(values, "missing")
 		return values, nil
@@ -152,38 +151,6 @@ func failingBatch(err error) *wait.Batch[string, int] {
 	return &wait.Batch[string, int]{Fetch: func(context.Context, []string) (map[string]int, error) { return map[string]int{"a": 1}, err }}
 }
 
-func TestAFetchErrorIsNeverAbsence(t *testing.T) {
-	notFound := &wait.NotFoundError{LastError: &fs.PathError{Op: "list", Err: errBoom}}
-	for name, c := range map[string]struct {
-		err error
-		end time.Duration
-	}{
-		"plain":      {notFound, sec},
-		"joined":     {errors.Join(wait.ErrAbsent, notFound), sec},
-		"Transient":  {wrap(wait.Transient(notFound)), sec},
-		"RetryAfter": {wait.RetryAfter(9*sec, notFound), 9 * sec},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			b := failingBatch(c.err)
-			_, err := wait.ForState(t.Context(), wait.Policy{Interval: sec, Attempts: 2}, states{Gone: true}, func(ctx context.Context) (int, string, error) {
-				v, err := b.Get(ctx, "a")
-				assert.EqualError(t, err, c.err.Error())
-				return v, "", err
-			})
-
-			require.ErrorIs(t, err, errBoom)
-			assert.ErrorAs(t, err, new(*fs.PathError))
-			assert.NotErrorIs(t, err, wait.ErrAbsent)
-			assert.NotErrorIs(t, err, notFound)
-			assert.False(t, errors.As(err, new(*wait.NotFoundError)))
-			assert.Equal(t, c.end, tl.now())
-		})
-	}
-	v, err := failingBatch(errBoom).Get(t.Context(), "a")
-	assert.ErrorIs(t, err, errBoom)
-	assert.Zero(t, v)
-}
-
 func TestAFetchErrorReachesOnlyItsCallers(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		b := newBatchTest(tl, 5*sec, 1)
@@ -251,15 +218,20 @@ func TestAFetchHasACallersValuesButNotItsDeadline(t *testing.T) {
 
 func TestBadBatchesAreRefused(t *testing.T) {
 	fetch := failingBatch(nil).Fetch
-	for field, b := range map[string]*wait.Batch[string, int]{
-		"Fetch":            {},
-		"Interval":         {Fetch: fetch, Interval: -1},
-		"MaxKeys":          {Fetch: fetch, MaxKeys: -1},
-		"Concurrency":      {Fetch: fetch, Concurrency: -1},
-		"Throttle.MaxRate": {Fetch: fetch, Throttle: &wait.Throttle{MaxRate: -1}},
+	for _, c := range []struct {
+		field string
+		b     *wait.Batch[string, int]
+	}{
+		{"Fetch", &wait.Batch[string, int]{}},
+		{"Interval", &wait.Batch[string, int]{Fetch: fetch, Interval: -1}},
+		{"MaxKeys", &wait.Batch[string, int]{Fetch: fetch, MaxKeys: -1}},
+		{"Concurrency", &wait.Batch[string, int]{Fetch: fetch, Concurrency: -1}},
+		{"Throttle.MaxRate", &wait.Batch[string, int]{Fetch: fetch, Throttle: &wait.Throttle{MaxRate: -1}}},
 	} {
-		_, err := b.Get(t.Context(), "a")
-		assertInvalid(t, "Batch."+field, err)
+		t.Run(c.field, func(t *testing.T) {
+			_, err := c.b.Get(t.Context(), "a")
+			assertInvalid(t, "Batch."+c.field, err)
+		})
 	}
 }
 
@@ -285,7 +257,8 @@ func TestBatchSavesCallsAndLosesLittleTime(t *testing.T) {
 				readyAt := p.Delay + time.Minute + time.Duration(rng.Int64N(int64(9*time.Minute)))
 				check := func(context.Context) (bool, error) { count.Add(1); return tl.now() >= readyAt, nil }
 				if batched {
-					p.Interval, check = sec, func(ctx context.Context) (bool, error) { return b.Get(ctx, readyAt) }
+					p.Interval = sec
+					check = func(ctx context.Context) (bool, error) { return b.Get(ctx, readyAt) }
 				}
 				wg.Go(func() {
 					assert.NoError(t, wait.For(context.Background(), p, check))

@@ -23,30 +23,32 @@ func forErr(ctx context.Context, p wait.Policy, try func(context.Context) error)
 }
 
 func TestMarks(t *testing.T) {
-	stops, retries := seconds(0), seconds(0, 1)
-	for name, c := range map[string]struct {
+	stops := seconds(0)
+	retries := seconds(0, 1)
+	for _, c := range []struct {
+		name        string
 		err         error
 		inFor, inDo []time.Duration
 	}{
-		"none":                {errBoom, stops, retries},
-		"Permanent":           {wait.Permanent(errBoom), stops, stops},
-		"Transient":           {wait.Transient(errBoom), retries, retries},
-		"RetryAfter":          {wait.RetryAfter(time.Minute, errBoom), seconds(0, 60), seconds(0, 60)},
-		"zero RetryAfter":     {wait.RetryAfter(0, errBoom), retries, retries},
-		"negative RetryAfter": {wait.RetryAfter(-sec, errBoom), retries, retries},
-		"wrapped":             {wrap(wait.Permanent(errBoom)), stops, stops},
-		"joined":              {errors.Join(wait.Transient(errBoom)), retries, retries},
-		"Permanent outermost": {wait.Permanent(wrap(wait.Transient(errBoom))), stops, stops},
-		"Transient outermost": {wait.Transient(wait.Permanent(errBoom)), retries, retries},
+		{"none", errBoom, stops, retries},
+		{"Permanent", wait.Permanent(errBoom), stops, stops},
+		{"Transient", wait.Transient(errBoom), retries, retries},
+		{"RetryAfter", wait.RetryAfter(time.Minute, errBoom), seconds(0, 60), seconds(0, 60)},
+		{"zero RetryAfter", wait.RetryAfter(0, errBoom), retries, retries},
+		{"negative RetryAfter", wait.RetryAfter(-sec, errBoom), retries, retries},
+		{"wrapped", wrap(wait.Permanent(errBoom)), stops, stops},
+		{"joined", errors.Join(wait.Transient(errBoom)), retries, retries},
+		{"Permanent outermost", wait.Permanent(wrap(wait.Transient(errBoom))), stops, stops},
+		{"Transient outermost", wait.Transient(wait.Permanent(errBoom)), retries, retries},
 	} {
 		p := wait.Policy{Interval: sec, MaxInterval: sec}
-		assert.EqualError(t, c.err, "boom", name)
-		scenario(t, "For "+name, func(t *testing.T, tl *timeline) {
+		assert.EqualError(t, c.err, "boom", c.name)
+		scenario(t, "For "+c.name, func(t *testing.T, tl *timeline) {
 			err := forErr(t.Context(), p, tl.failing(c.err, nil))
 			assert.Equal(t, c.inFor, tl.times())
 			assert.Equal(t, len(c.inFor) == 1, errors.Is(err, errBoom))
 		})
-		scenario(t, "Do "+name, func(t *testing.T, tl *timeline) {
+		scenario(t, "Do "+c.name, func(t *testing.T, tl *timeline) {
 			err := wait.Do(t.Context(), p, tl.failing(c.err, nil))
 			assert.Equal(t, c.inDo, tl.times())
 			assert.Equal(t, len(c.inDo) == 1, errors.Is(err, errBoom))
@@ -67,15 +69,18 @@ func TestAMarkAtTheTopIsTakenOff(t *testing.T) {
 
 func TestAnInnerWaitDoesNotSteerAnOuter(t *testing.T) {
 	once := wait.Policy{Attempts: 1}
-	for name, err := range map[string]error{
-		"Permanent":         wait.Permanent(errBoom),
-		"wrapped Permanent": wrap(wait.Permanent(errBoom)),
-		"Transient":         wait.Transient(errBoom),
-		"hidden Transient":  wait.Permanent(wrap(wait.Transient(errBoom))),
-		"RetryAfter":        wrap(wait.RetryAfter(time.Minute, errBoom)),
+	for _, c := range []struct {
+		name string
+		err  error
+	}{
+		{"Permanent", wait.Permanent(errBoom)},
+		{"wrapped Permanent", wrap(wait.Permanent(errBoom))},
+		{"Transient", wait.Transient(errBoom)},
+		{"hidden Transient", wait.Permanent(wrap(wait.Transient(errBoom)))},
+		{"RetryAfter", wrap(wait.RetryAfter(time.Minute, errBoom))},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			inner := func(ctx context.Context) error { return wrap(wait.Do(ctx, once, tl.failing(err))) }
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
+			inner := func(ctx context.Context) error { return wrap(wait.Do(ctx, once, tl.failing(c.err))) }
 			outer := wait.Policy{Interval: sec, Attempts: 2}
 
 			assert.ErrorIs(t, forErr(t.Context(), outer, inner), errBoom)
@@ -88,16 +93,27 @@ func TestAnInnerWaitDoesNotSteerAnOuter(t *testing.T) {
 
 func TestARetryAfterPastTheDeadlineEndsTheWaitAtOnce(t *testing.T) {
 	const reason = "a retry after 1m0s would miss the deadline: last error: boom"
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name    string
 		policy  wait.Policy
 		context time.Duration
 		text    string
 	}{
-		"Timeout":  {wait.Policy{Timeout: 59 * sec}, time.Hour, "timed out after 0s (1 attempt, timeout 59s): " + reason},
-		"no grace": {wait.Policy{Timeout: 60 * sec, Grace: -1}, time.Hour, "timed out after 0s (1 attempt, timeout 1m0s): " + reason},
-		"context":  {wait.Policy{}, 59 * sec, "timed out after 0s (1 attempt): " + reason},
+		{
+			name:    "Timeout",
+			policy:  wait.Policy{Timeout: 59 * sec},
+			context: time.Hour,
+			text:    "timed out after 0s (1 attempt, timeout 59s): " + reason,
+		},
+		{
+			name:    "no grace",
+			policy:  wait.Policy{Timeout: 60 * sec, Grace: -1},
+			context: time.Hour,
+			text:    "timed out after 0s (1 attempt, timeout 1m0s): " + reason,
+		},
+		{"context", wait.Policy{}, 59 * sec, "timed out after 0s (1 attempt): " + reason},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			err := wait.Do(deadlineIn(t, c.context), c.policy, tl.failing(wait.RetryAfter(time.Minute, errBoom)))
 
 			require.EqualError(t, err, c.text)
@@ -160,32 +176,40 @@ func TestANoteCannotFakeASuccess(t *testing.T) {
 		"For":  func(ctx context.Context) error { return forErr(ctx, wait.Policy{}, returning(wait.Permanent(note))) },
 		"Loop": func(ctx context.Context) error { return new(wait.Loop).Run(ctx, returning(wait.Permanent(note))) },
 	}
-	for kind, note := range map[string]error{"bare": note, "marked": wait.RetryAfter(sec, note)} {
-		sources["Poll "+kind] = func(context.Context) error {
-			return wait.PollImmediate(sec, sec, func() (bool, error) { return true, note })
-		}
-		sources["Retry "+kind] = func(context.Context) error {
-			return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(note) })
-		}
-		sources["WaitForState "+kind] = func(context.Context) error {
-			_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", note }}).WaitForState()
-			return err
-		}
-		sources["Fetch "+kind] = func(ctx context.Context) error {
-			_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, note }}).Get(ctx, 1)
-			return err
-		}
-		sources["Commit "+kind] = func(ctx context.Context) error {
-			return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return note })
-		}
-		sources["Async "+kind] = func(ctx context.Context) error {
-			var a wait.Async[int]
-			f := func(context.Context) (int, error) { return 0, note }
-			_, _, _ = a.Ensure(ctx, web, "", f)
-			synctest.Wait()
-			_, _, err := a.Ensure(ctx, web, "", f)
-			return err
-		}
+	for _, c := range []struct {
+		kind string
+		note error
+	}{
+		{"bare", note},
+		{"marked", wait.RetryAfter(sec, note)},
+	} {
+		t.Run(c.kind, func(t *testing.T) {
+			sources["Poll "+c.kind] = func(context.Context) error {
+				return wait.PollImmediate(sec, sec, func() (bool, error) { return true, c.note })
+			}
+			sources["Retry "+c.kind] = func(context.Context) error {
+				return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(c.note) })
+			}
+			sources["WaitForState "+c.kind] = func(context.Context) error {
+				_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", c.note }}).WaitForState()
+				return err
+			}
+			sources["Fetch "+c.kind] = func(ctx context.Context) error {
+				_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, c.note }}).Get(ctx, 1)
+				return err
+			}
+			sources["Commit "+c.kind] = func(ctx context.Context) error {
+				return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return c.note })
+			}
+			sources["Async "+c.kind] = func(ctx context.Context) error {
+				var a wait.Async[int]
+				f := func(context.Context) (int, error) { return 0, c.note }
+				_, _, _ = a.Ensure(ctx, web, "", f)
+				synctest.Wait()
+				_, _, err := a.Ensure(ctx, web, "", f)
+				return err
+			}
+		})
 	}
 	for name, source := range sources {
 		scenario(t, name, func(t *testing.T, _ *timeline) {
@@ -202,7 +226,8 @@ func TestANoteCannotFakeASuccess(t *testing.T) {
 
 func TestAHintIsAnOrdinaryPause(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
-		wake, throttle := make(chan struct{}, 1), new(wait.Throttle)
+		wake := make(chan struct{}, 1)
+		throttle := new(wait.Throttle)
 		time.AfterFunc(70*sec, func() { wake <- struct{}{} })
 		p := wait.Policy{Interval: sec, Factor: 2, Timeout: 100 * sec, Wake: wake, Throttle: throttle}
 		_, err := wait.ForState(t.Context(), p, toT, tl.refresh("p p~ p~ p p~"))
@@ -212,9 +237,15 @@ func TestAHintIsAnOrdinaryPause(t *testing.T) {
 }
 
 func TestNoTimeIsNoPauseOfItsOwn(t *testing.T) {
-	for name, err := range map[string]error{"a refusal": errBoom, "a hint": wait.Note("x")} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			try := tl.failing(wait.RetryAfter(0, err))
+	for _, c := range []struct {
+		name string
+		err  error
+	}{
+		{"a refusal", errBoom},
+		{"a hint", wait.Note("x")},
+	} {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
+			try := tl.failing(wait.RetryAfter(0, c.err))
 			_ = wait.For(t.Context(), wait.Policy{Interval: 10 * sec, Timeout: time.Minute, MaxConsecutiveErrors: 1},
 				func(ctx context.Context) (bool, error) { return false, try(ctx) })
 			tl.expect(t, seconds(0, 10, 20, 30, 40, 50, 60), time.Minute)

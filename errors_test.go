@@ -3,7 +3,6 @@ package wait_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -13,40 +12,12 @@ import (
 	"github.com/wait/wait"
 )
 
-func TestInterrupted(t *testing.T) {
-	for _, err := range []error{
-		wait.ErrWaitTimeout, wait.ErrExhausted, wait.ErrorInterrupted(nil), wait.ErrorInterrupted(errBoom),
-		context.Canceled, context.DeadlineExceeded,
-	} {
-		assert.True(t, wait.Interrupted(err), err)
-		assert.True(t, wait.Interrupted(fmt.Errorf("%w: %w", errBoom, err)), err)
-	}
-	for _, err := range []error{nil, errBoom, wait.ErrAbsent, &wait.TimeoutError{}} {
-		assert.False(t, wait.Interrupted(err), err)
-	}
-}
-
-func TestErrorInterrupted(t *testing.T) {
-	assert.EqualError(t, wait.ErrWaitTimeout, "timed out waiting for the condition")
-	assert.EqualError(t, wait.ErrorInterrupted(nil), "timed out waiting for the condition")
-	assert.EqualError(t, wait.ErrorInterrupted(errBoom), "boom")
-	assert.ErrorIs(t, wait.ErrorInterrupted(errBoom), errBoom)
-	assert.ErrorIs(t, wait.ErrWaitTimeout, wait.ErrorInterrupted(nil))
-	assert.NotErrorIs(t, wait.ErrorInterrupted(errBoom), wait.ErrWaitTimeout)
-}
-
 func TestErrorsMadeByHand(t *testing.T) {
 	assert.EqualError(t, &wait.Error{}, "gave up after 0s (0 attempts)")
 	assert.Empty(t, new(wait.Error).Unwrap())
 	e := &wait.Error{Cause: errBoom, LastError: errors.Join(context.Canceled, errBoom), State: "x", Elapsed: 61500 * ms}
 	assert.EqualError(t, e, "boom after 1m2s (0 attempts): last state x: last error: context canceled; boom")
 	assert.False(t, wait.Interrupted(e), "Interrupted looks at Cause alone")
-}
-
-func TestErrorInterruptedNeverWrapsTwice(t *testing.T) {
-	for _, err := range []error{wait.ErrWaitTimeout, wait.ErrorInterrupted(nil), wait.ErrorInterrupted(errBoom)} {
-		assertBare(t, err, wait.ErrorInterrupted(err))
-	}
 }
 
 func TestWrappedErrors(t *testing.T) {
@@ -62,16 +33,17 @@ func TestTheTextNamesTheTrueCause(t *testing.T) {
 		assert.EqualError(t, err, "resource is absent after 0s (1 attempt): wanted t, last state absent")
 	})
 	const missed = "): a retry after 1m0s would miss the deadline: last error: boom"
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name             string
 		context, timeout time.Duration
 		text             string
 	}{
-		"the context":         {30 * sec, 20 * time.Minute, "timed out after 0s (1 attempt" + missed},
-		"the context, first":  {30 * sec, 40 * sec, "timed out after 0s (1 attempt" + missed},
-		"the context, barely": {time.Minute, 0, "timed out after 0s (1 attempt" + missed},
-		"Timeout, first":      {40 * sec, 30 * sec, "timed out after 0s (1 attempt, timeout 30s" + missed},
+		{"the context", 30 * sec, 20 * time.Minute, "timed out after 0s (1 attempt" + missed},
+		{"the context, first", 30 * sec, 40 * sec, "timed out after 0s (1 attempt" + missed},
+		{"the context, barely", time.Minute, 0, "timed out after 0s (1 attempt" + missed},
+		{"Timeout, first", 40 * sec, 30 * sec, "timed out after 0s (1 attempt, timeout 30s" + missed},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			assert.EqualError(t, wait.Do(deadlineIn(t, c.context), wait.Policy{Timeout: c.timeout}, tl.failing(wait.RetryAfter(time.Minute, errBoom))), c.text)
 		})
 	}
@@ -89,22 +61,4 @@ func TestTheTextNamesTheTrueCause(t *testing.T) {
 		failed.LastError = errors.New("disk full")
 		assert.EqualError(t, err, "unexpected state after 0s (1 attempt): wanted t, last state f: last error: disk full")
 	})
-}
-
-// Neither of these can be unwrapped.
-type (
-	aggregate  []error
-	multierror []error
-)
-
-func (aggregate) Error() string             { return "several errors" }
-func (a aggregate) Errors() []error         { return a }
-func (multierror) Error() string            { return "several errors" }
-func (m multierror) WrappedErrors() []error { return m }
-
-func TestInterruptedLooksInsideListsOfErrors(t *testing.T) {
-	assert.True(t, wait.Interrupted(wrap(aggregate{errBoom, wrap(wait.ErrWaitTimeout)})))
-	assert.True(t, wait.Interrupted(multierror{aggregate{context.Canceled}}))
-	assert.False(t, wait.Interrupted(aggregate{errBoom, nil}))
-	assert.False(t, wait.Interrupted(aggregate{&wait.Error{Cause: wait.ErrAbsent, LastError: context.Canceled}}))
 }

@@ -13,7 +13,8 @@ import (
 
 func ExampleExpectations() {
 	var expected wait.Expectations
-	owner, cache := wait.Owner{Key: "default/web", UID: "6f1c"}, map[string]bool{}
+	owner := wait.Owner{Key: "default/web", UID: "6f1c"}
+	cache := map[string]bool{}
 	reconcile := func() {
 		verdict, _ := expected.Check(owner) // check, then read the cache
 		fmt.Println(verdict, expected.Outstanding(owner))
@@ -55,7 +56,8 @@ func ExampleExpectations_All() {
 
 func ExampleExpectedStatus() {
 	var statuses wait.ExpectedStatus[int]
-	ctx, owner := context.Background(), wait.Owner{Key: "default/web", UID: "6f1c"}
+	ctx := context.Background()
+	owner := wait.Owner{Key: "default/web", UID: "6f1c"}
 	write := func(_ context.Context, step int) error { fmt.Println("write step", step); return nil }
 
 	for range 3 {
@@ -106,7 +108,8 @@ func ExampleStepState() {
 		if step.Seen || err != nil {
 			fmt.Println(step.Value, err)
 		}
-		checkpoint, done = step.Checkpoint, step.Done || err != nil
+		checkpoint = step.Checkpoint
+		done = step.Done || err != nil
 		time.Sleep(step.After)
 	}
 	// Output:

@@ -74,7 +74,8 @@ func ExampleForState_gone() {
 
 // After an update, an API may go on reporting the old "available" for a while.
 func ExampleForState_afterAnUpdate() {
-	ctx, policy := context.Background(), wait.Policy{Interval: time.Millisecond, Timeout: time.Minute}
+	ctx := context.Background()
+	policy := wait.Policy{Interval: time.Millisecond, Timeout: time.Minute}
 	type database struct{ State, Size string }
 	replies := []database{{"available", "small"}, {"modifying", "small"}, {"modifying", "large"}, {"available", "large"}}
 	getDatabase := func(context.Context) (database, error) {
@@ -112,8 +113,10 @@ func ExampleFor() {
 }
 
 func ExampleFor_retryOnlySomeErrors() {
-	ctx, policy := context.Background(), wait.Policy{Interval: time.Millisecond, Attempts: 10}
-	errConflict, errForbidden := errors.New("409 Conflict"), errors.New("403 Forbidden")
+	ctx := context.Background()
+	policy := wait.Policy{Interval: time.Millisecond, Attempts: 10}
+	errConflict := errors.New("409 Conflict")
+	errForbidden := errors.New("403 Forbidden")
 	replies := []error{errConflict, errConflict, errForbidden, nil}
 	update := func(context.Context) error {
 		defer func() { replies = replies[1:] }()
@@ -133,7 +136,8 @@ func ExampleFor_retryOnlySomeErrors() {
 }
 
 func ExampleFor_oneBudgetForSeveralWaits() {
-	ctx, budget := context.Background(), 10*time.Millisecond
+	ctx := context.Background()
+	budget := 10 * time.Millisecond
 	networkIsUp := func(context.Context) (bool, error) { time.Sleep(budget); return true, nil } // uses it all
 	serverIsUp := func(context.Context) (bool, error) { fmt.Println("one look at the server"); return false, nil }
 
@@ -395,7 +399,8 @@ func ExampleNote() {
 		defer func() { replies = replies[1:] }()
 		return replies[0], nil
 	}
-	policy, states := wait.Policy{Interval: time.Millisecond}, wait.States[string]{Target: []string{"done"}, Failed: []string{"failed"}}
+	policy := wait.Policy{Interval: time.Millisecond}
+	states := wait.States[string]{Target: []string{"done"}, Failed: []string{"failed"}}
 
 	op, err := wait.ForState(ctx, policy, states, func(ctx context.Context) (operation, string, error) {
 		op, err := getOperation(ctx)

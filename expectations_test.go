@@ -127,19 +127,30 @@ func TestExpectationsBelongToOneUID(t *testing.T) {
 }
 
 func TestExpectationsWait(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name  string
 		at10s func(*wait.Expectations)
 		err   string
 		end   time.Duration
 	}{
-		"satisfied":        {func(e *wait.Expectations) { e.Observe(web, "a", "b") }, "", 10 * sec},
-		"satisfied, a bit": {func(e *wait.Expectations) { e.Observe(web, "a", "b"); e.Expect(web, "c") }, "", 10 * sec},
-		"forgotten":        {func(e *wait.Expectations) { e.Forget(web) }, "", 10 * sec},
-		"replaced":         {func(e *wait.Expectations) { e.Expect(newWeb, "a") }, "", 10 * sec},
-		"expired":          {func(*wait.Expectations) {}, "a, b", 60 * sec},
-		"expired later":    {func(e *wait.Expectations) { e.Expect(web, "c"); e.Observe(web, "a", "b") }, "c", 70 * sec},
+		{"satisfied", func(e *wait.Expectations) { e.Observe(web, "a", "b") }, "", 10 * sec},
+		{
+			name:  "satisfied, a bit",
+			at10s: func(e *wait.Expectations) { e.Observe(web, "a", "b"); e.Expect(web, "c") },
+			err:   "",
+			end:   10 * sec,
+		},
+		{"forgotten", func(e *wait.Expectations) { e.Forget(web) }, "", 10 * sec},
+		{"replaced", func(e *wait.Expectations) { e.Expect(newWeb, "a") }, "", 10 * sec},
+		{"expired", func(*wait.Expectations) {}, "a, b", 60 * sec},
+		{
+			name:  "expired later",
+			at10s: func(e *wait.Expectations) { e.Expect(web, "c"); e.Observe(web, "a", "b") },
+			err:   "c",
+			end:   70 * sec,
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			e := &wait.Expectations{TTL: time.Minute}
 			e.Expect(web, "b", "a")
 			time.AfterFunc(10*sec, func() { c.at10s(e) })
@@ -186,7 +197,8 @@ func TestNoExpectationIsLostUnderContention(t *testing.T) {
 		wg sync.WaitGroup
 	)
 	for worker := range 16 {
-		o, id := wait.Owner{Key: strconv.Itoa(worker % 4), UID: "1"}, strconv.Itoa(worker)
+		o := wait.Owner{Key: strconv.Itoa(worker % 4), UID: "1"}
+		id := strconv.Itoa(worker)
 		wg.Go(func() {
 			for range 300 {
 				e.Expect(o, id)
@@ -224,7 +236,9 @@ func TestReadsAllocateNothing(t *testing.T) {
 func TestAllYieldsWhatIsOutstanding(t *testing.T) {
 	virtual(t, func(t *testing.T, _ *timeline) {
 		e := wait.Expectations{TTL: time.Minute}
-		old, young, settled := wait.Owner{Key: "old", UID: "1"}, wait.Owner{Key: "young"}, wait.Owner{Key: "settled"}
+		old := wait.Owner{Key: "old", UID: "1"}
+		young := wait.Owner{Key: "young"}
+		settled := wait.Owner{Key: "settled"}
 		e.Expect(old, "a")
 		time.Sleep(time.Minute)
 		e.Expect(young, "a")

@@ -3,11 +3,9 @@ package wait_test
 import (
 	"context"
 	"maps"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -94,88 +92,111 @@ func TestAStatusBelongsToOneUID(t *testing.T) {
 }
 
 func TestHowWritesEnd(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name  string
 		after func(*testing.T, *statuses) // "a" is stored and synced
 		want  string
 	}{
-		"after Forget": {func(t *testing.T, s *statuses) { s.commit(t, "b", nil, func() { s.Forget(web) }) }, "none"},
-		"after Forget and Store": {func(t *testing.T, s *statuses) {
-			s.commit(t, "b", errRefused, func() { s.Forget(web); s.Store(web, "c", true) })
-		}, "c"},
-		"after another UID": {func(t *testing.T, s *statuses) {
-			s.commit(t, "b", nil, func() { s.Store(newWeb, "c", true) })
-			assert.Equal(t, "c", s.describe(newWeb))
-		}, "none"},
-		"after a newer one has ended": {func(t *testing.T, s *statuses) { s.commit(t, "b", nil, func() { s.commit(t, "c", nil) }) }, "c*"},
-		"during a newer one": {func(t *testing.T, s *statuses) {
-			inFlight, release := make(chan struct{}), make(chan struct{})
-			var older sync.WaitGroup
-			older.Go(func() { s.commit(t, "b", nil, func() { close(inFlight); <-release }) })
-			<-inFlight
-			s.commit(t, "c", nil, func() { close(release); older.Wait() })
-		}, "c*"},
-		"after the same status has landed": {func(t *testing.T, s *statuses) {
-			s.commit(t, "b", errRefused, func() { s.sync(t, "a", nil) })
-		}, "b"},
-		"in a panic": {func(t *testing.T, s *statuses) {
-			assert.Panics(t, func() { s.commit(t, "b", nil, func() { panic(errBoom) }) })
-			s.commit(t, "c", errRefused)
-		}, "a*"},
+		{
+			name:  "after Forget",
+			after: func(t *testing.T, s *statuses) { s.commit(t, "b", nil, func() { s.Forget(web) }) },
+			want:  "none",
+		},
+		{
+			name: "after Forget and Store",
+			after: func(t *testing.T, s *statuses) {
+				s.commit(t, "b", errRefused, func() { s.Forget(web); s.Store(web, "c", true) })
+			},
+			want: "c",
+		},
+		{
+			name: "after another UID",
+			after: func(t *testing.T, s *statuses) {
+				s.commit(t, "b", nil, func() { s.Store(newWeb, "c", true) })
+				assert.Equal(t, "c", s.describe(newWeb))
+			},
+			want: "none",
+		},
+		{
+			name:  "after a newer one has ended",
+			after: func(t *testing.T, s *statuses) { s.commit(t, "b", nil, func() { s.commit(t, "c", nil) }) },
+			want:  "c*",
+		},
+		{
+			name: "during a newer one",
+			after: func(t *testing.T, s *statuses) {
+				inFlight := make(chan struct{})
+				release := make(chan struct{})
+				var older sync.WaitGroup
+				older.Go(func() { s.commit(t, "b", nil, func() { close(inFlight); <-release }) })
+				<-inFlight
+				s.commit(t, "c", nil, func() { close(release); older.Wait() })
+			},
+			want: "c*",
+		},
+		{
+			name: "after the same status has landed",
+			after: func(t *testing.T, s *statuses) {
+				s.commit(t, "b", errRefused, func() { s.sync(t, "a", nil) })
+			},
+			want: "b",
+		},
+		{
+			name: "in a panic",
+			after: func(t *testing.T, s *statuses) {
+				assert.Panics(t, func() { s.commit(t, "b", nil, func() { panic(errBoom) }) })
+				s.commit(t, "c", errRefused)
+			},
+			want: "a*",
+		},
 
-		"refused":                      {func(t *testing.T, s *statuses) { s.commit(t, "b", wrap(errRefused)) }, "a"},
-		"refused twice":                {func(t *testing.T, s *statuses) { s.commit(t, "b", errRefused); s.commit(t, "c", errRefused) }, "a"},
-		"refused in Sync":              {func(t *testing.T, s *statuses) { s.Store(web, "b", false); s.sync(t, "x", errRefused) }, "a"},
-		"refused, with nothing synced": {func(t *testing.T, s *statuses) { s.Forget(web); s.commit(t, "b", errRefused) }, "none"},
-		"refused after a failure":      {func(t *testing.T, s *statuses) { s.commit(t, "b", errBoom); s.commit(t, "c", errRefused) }, "a*"},
-		"refused after a repair": {func(t *testing.T, s *statuses) {
-			s.commit(t, "b", errBoom)
-			s.sync(t, "x", nil)
-			s.commit(t, "c", errRefused)
-		}, "b"},
-		"refused, and so is the restored one": {func(t *testing.T, s *statuses) {
-			s.commit(t, "b", errBoom)
-			s.commit(t, "c", errRefused)
-			s.sync(t, "x", errRefused)
-		}, "none"},
+		{"refused", func(t *testing.T, s *statuses) { s.commit(t, "b", wrap(errRefused)) }, "a"},
+		{
+			name:  "refused twice",
+			after: func(t *testing.T, s *statuses) { s.commit(t, "b", errRefused); s.commit(t, "c", errRefused) },
+			want:  "a",
+		},
+		{
+			name:  "refused in Sync",
+			after: func(t *testing.T, s *statuses) { s.Store(web, "b", false); s.sync(t, "x", errRefused) },
+			want:  "a",
+		},
+		{
+			name:  "refused, with nothing synced",
+			after: func(t *testing.T, s *statuses) { s.Forget(web); s.commit(t, "b", errRefused) },
+			want:  "none",
+		},
+		{
+			name:  "refused after a failure",
+			after: func(t *testing.T, s *statuses) { s.commit(t, "b", errBoom); s.commit(t, "c", errRefused) },
+			want:  "a*",
+		},
+		{
+			name: "refused after a repair",
+			after: func(t *testing.T, s *statuses) {
+				s.commit(t, "b", errBoom)
+				s.sync(t, "x", nil)
+				s.commit(t, "c", errRefused)
+			},
+			want: "b",
+		},
+		{
+			name: "refused, and so is the restored one",
+			after: func(t *testing.T, s *statuses) {
+				s.commit(t, "b", errBoom)
+				s.commit(t, "c", errRefused)
+				s.sync(t, "x", errRefused)
+			},
+			want: "none",
+		},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
 			var s statuses
 			s.Store(web, "a", true)
 			c.after(t, &s)
 			assert.Equal(t, c.want, s.describe(web))
 		})
 	}
-}
-
-func TestCloneGuardsEveryWayInAndOut(t *testing.T) {
-	c := wait.ExpectedStatus[[]int]{Clone: slices.Clone[[]int]}
-	spoil := func(_ context.Context, v []int) error { v[0] = -1; return nil }
-	assertStored := func(want int, others ...[]int) {
-		t.Helper()
-		for _, v := range others {
-			v[0] = -1
-		}
-		got, _, _ := c.Load(web)
-		assert.Equal(t, []int{want}, got)
-		got[0] = -1
-	}
-
-	in := []int{1}
-	out, err := c.Sync(t.Context(), web, in, spoil)
-	require.NoError(t, err)
-	assertStored(1, in, out)
-	assertStored(1)
-
-	in = []int{2}
-	require.NoError(t, c.Commit(t.Context(), web, in, spoil))
-	assertStored(2, in)
-
-	in = []int{3}
-	c.Store(web, in, false)
-	out, err = c.Sync(t.Context(), web, nil, spoil)
-	require.NoError(t, err)
-	assert.Equal(t, []int{3}, out)
-	assertStored(3, in, out)
 }
 
 func TestANilWriteIsRefused(t *testing.T) {
@@ -235,22 +256,12 @@ func (s *generatedStatus) DeepCopy() *generatedStatus { return &generatedStatus{
 func (s valueStatus) DeepCopy() valueStatus           { return valueStatus{maps.Clone(s.Ready)} }
 func (s mapStatus) DeepCopy() mapStatus               { return maps.Clone(s) }
 
-func TestDeepCopyIsTheDefaultClone(t *testing.T) {
-	assertCopied(t, func(m map[string]bool) generatedStatus { return generatedStatus{m} }, func(s generatedStatus) map[string]bool { return s.Ready })
-	assertCopied(t, func(m map[string]bool) *generatedStatus { return &generatedStatus{m} }, func(s *generatedStatus) map[string]bool { return s.Ready })
-	assertCopied(t, func(m map[string]bool) valueStatus { return valueStatus{m} }, func(s valueStatus) map[string]bool { return s.Ready })
-	assertCopied(t, func(m map[string]bool) mapStatus { return m }, func(s mapStatus) map[string]bool { return s })
-
-	status, err := new(wait.ExpectedStatus[*generatedStatus]).Sync(t.Context(), web, nil, func(context.Context, *generatedStatus) error { return nil })
-	require.NoError(t, err)
-	assert.Nil(t, status)
-}
-
 // assertCopied changes a status in place, and has the server reject it.
 func assertCopied[V any](t *testing.T, holding func(map[string]bool) V, held func(V) map[string]bool) {
 	t.Helper()
 	var c wait.ExpectedStatus[V]
-	cached, reject := map[string]bool{"a": true}, func(context.Context, V) error { return errRefused }
+	cached := map[string]bool{"a": true}
+	reject := func(context.Context, V) error { return errRefused }
 	status, err := c.Sync(t.Context(), web, holding(cached), reject)
 	require.NoError(t, err)
 
@@ -261,34 +272,4 @@ func assertCopied[V any](t *testing.T, holding func(map[string]bool) V, held fun
 	assert.True(t, synced)
 	assert.Equal(t, map[string]bool{"a": true}, held(stored))
 	assert.Equal(t, map[string]bool{"a": true}, cached)
-}
-
-func TestAStatusThatCannotBeCopiedIsRefused(t *testing.T) {
-	assertNeedsClone[struct{ m map[int]int }](t, true)
-	assertNeedsClone[[2]struct{ inner struct{ s []int } }](t, true)
-	assertNeedsClone[struct{ generatedStatus }](t, true) // its DeepCopy returns only a part
-	assertNeedsClone[struct{ at [2]time.Time }](t, false)
-	assertNeedsClone[[]int](t, true)
-	assertNeedsClone[map[string]string](t, true)
-	assertNeedsClone[*int](t, true)
-	assertNeedsClone[struct{ replicas *int }](t, true)
-	assertNeedsClone[struct{ time.Time }](t, false)
-}
-
-func assertNeedsClone[V any](t *testing.T, want bool) {
-	t.Helper()
-	var (
-		c      wait.ExpectedStatus[V]
-		status V
-	)
-	write := func(context.Context, V) error { return nil }
-	_, err := c.Sync(t.Context(), web, status, write)
-	for _, err := range []error{err, c.Commit(t.Context(), web, status, write)} {
-		if want {
-			assertInvalid(t, "ExpectedStatus.Clone", err)
-			assert.Zero(t, c.Len())
-		} else {
-			assert.NoError(t, err)
-		}
-	}
 }

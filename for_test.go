@@ -21,29 +21,104 @@ func hang(ctx context.Context) error {
 
 func TestLimits(t *testing.T) {
 	type policy = wait.Policy
-	timeout, exhausted, deadline := wait.ErrWaitTimeout, wait.ErrExhausted, context.DeadlineExceeded
-	for name, c := range map[string]struct {
+	timeout := wait.ErrWaitTimeout
+	exhausted := wait.ErrExhausted
+	deadline := context.DeadlineExceeded
+	for _, c := range []struct {
+		name          string
 		policy        policy
 		context, took time.Duration
 		cause         error
 		calls         []time.Duration
 		end           time.Duration
 	}{
-		"nothing sleeps after the last": {policy{Interval: sec, Attempts: 3}, time.Hour, 0, exhausted, seconds(0, 1, 2), 2 * sec},
-		"pauses count from the end":     {policy{Delay: 5 * sec, Interval: sec, Attempts: 2}, time.Hour, 2 * sec, exhausted, seconds(5, 8), 10 * sec},
-		"one last attempt":              {policy{Interval: 4 * sec, Timeout: 10 * sec}, time.Hour, 0, timeout, seconds(0, 4, 8, 10), 10 * sec},
-		"an attempt over the deadline":  {policy{Interval: sec, Timeout: 4 * sec}, time.Hour, 2 * sec, timeout, seconds(0, 3), 5 * sec},
-		"Delay past the deadline":       {policy{Delay: time.Minute, Timeout: sec}, time.Hour, 0, timeout, seconds(1), sec},
-		"no grace, no last attempt":     {policy{Interval: 4 * sec, Timeout: 10 * sec, Grace: -1}, time.Hour, 0, timeout, seconds(0, 4, 8), 10 * sec},
-		"negative Timeout":              {policy{Delay: sec, Timeout: -1}, time.Hour, 0, timeout, seconds(), 0},
-		"longest Timeout":               {policy{Interval: sec, Timeout: forever, Attempts: 2}, time.Hour, 0, exhausted, seconds(0, 1), sec},
-		"context in a pause":            {policy{Interval: 2 * sec}, 3 * sec, 0, deadline, seconds(0, 2), 3 * sec},
-		"context already ended":         {policy{Timeout: -1}, 0, 0, deadline, seconds(), 0},
-		"context before Timeout":        {policy{Interval: sec, Timeout: 2 * sec}, 2 * sec, 0, deadline, seconds(0, 1, 1.8), 2 * sec},
-		"context before Attempts":       {policy{Attempts: 1}, sec, sec, deadline, seconds(0), sec},
-		"Timeout before Attempts":       {policy{Interval: sec, Timeout: 2 * sec, Attempts: 3}, time.Hour, 0, timeout, seconds(0, 1, 2), 2 * sec},
+		{
+			name:    "nothing sleeps after the last",
+			policy:  policy{Interval: sec, Attempts: 3},
+			context: time.Hour,
+			took:    0,
+			cause:   exhausted,
+			calls:   seconds(0, 1, 2),
+			end:     2 * sec,
+		},
+		{
+			name:    "pauses count from the end",
+			policy:  policy{Delay: 5 * sec, Interval: sec, Attempts: 2},
+			context: time.Hour,
+			took:    2 * sec,
+			cause:   exhausted,
+			calls:   seconds(5, 8),
+			end:     10 * sec,
+		},
+		{
+			name:    "one last attempt",
+			policy:  policy{Interval: 4 * sec, Timeout: 10 * sec},
+			context: time.Hour,
+			took:    0,
+			cause:   timeout,
+			calls:   seconds(0, 4, 8, 10),
+			end:     10 * sec,
+		},
+		{
+			name:    "an attempt over the deadline",
+			policy:  policy{Interval: sec, Timeout: 4 * sec},
+			context: time.Hour,
+			took:    2 * sec,
+			cause:   timeout,
+			calls:   seconds(0, 3),
+			end:     5 * sec,
+		},
+		{
+			name:    "Delay past the deadline",
+			policy:  policy{Delay: time.Minute, Timeout: sec},
+			context: time.Hour,
+			took:    0,
+			cause:   timeout,
+			calls:   seconds(1),
+			end:     sec,
+		},
+		{
+			name:    "no grace, no last attempt",
+			policy:  policy{Interval: 4 * sec, Timeout: 10 * sec, Grace: -1},
+			context: time.Hour,
+			took:    0,
+			cause:   timeout,
+			calls:   seconds(0, 4, 8),
+			end:     10 * sec,
+		},
+		{"negative Timeout", policy{Delay: sec, Timeout: -1}, time.Hour, 0, timeout, seconds(), 0},
+		{
+			name:    "longest Timeout",
+			policy:  policy{Interval: sec, Timeout: forever, Attempts: 2},
+			context: time.Hour,
+			took:    0,
+			cause:   exhausted,
+			calls:   seconds(0, 1),
+			end:     sec,
+		},
+		{"context in a pause", policy{Interval: 2 * sec}, 3 * sec, 0, deadline, seconds(0, 2), 3 * sec},
+		{"context already ended", policy{Timeout: -1}, 0, 0, deadline, seconds(), 0},
+		{
+			name:    "context before Timeout",
+			policy:  policy{Interval: sec, Timeout: 2 * sec},
+			context: 2 * sec,
+			took:    0,
+			cause:   deadline,
+			calls:   seconds(0, 1, 1.8),
+			end:     2 * sec,
+		},
+		{"context before Attempts", policy{Attempts: 1}, sec, sec, deadline, seconds(0), sec},
+		{
+			name:    "Timeout before Attempts",
+			policy:  policy{Interval: sec, Timeout: 2 * sec, Attempts: 3},
+			context: time.Hour,
+			took:    0,
+			cause:   timeout,
+			calls:   seconds(0, 1, 2),
+			end:     2 * sec,
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			e := explained(t, wait.For(deadlineIn(t, c.context), c.policy, tl.slow(c.took)))
 
 			tl.expect(t, c.calls, c.end)
@@ -59,17 +134,20 @@ func TestLimits(t *testing.T) {
 }
 
 func TestTheCallbacksContextEndsAfterGrace(t *testing.T) {
-	for end, p := range map[time.Duration]wait.Policy{
-		300 * ms:   {Timeout: 200 * ms},
-		11 * sec:   {Timeout: 10 * sec},
-		1230 * sec: {Timeout: 1200 * sec},
-		15 * sec:   {Timeout: 10 * sec, Grace: 5 * sec},
-		10 * sec:   {Timeout: 10 * sec, Grace: -1},
+	for _, c := range []struct {
+		end time.Duration
+		p   wait.Policy
+	}{
+		{300 * ms, wait.Policy{Timeout: 200 * ms}},
+		{11 * sec, wait.Policy{Timeout: 10 * sec}},
+		{1230 * sec, wait.Policy{Timeout: 1200 * sec}},
+		{15 * sec, wait.Policy{Timeout: 10 * sec, Grace: 5 * sec}},
+		{10 * sec, wait.Policy{Timeout: 10 * sec, Grace: -1}},
 	} {
-		virtual(t, func(t *testing.T, tl *timeline) {
-			e := explained(t, wait.For(t.Context(), p, func(ctx context.Context) (bool, error) { return false, hang(ctx) }))
+		scenario(t, fmt.Sprint(c.end), func(t *testing.T, tl *timeline) {
+			e := explained(t, wait.For(t.Context(), c.p, func(ctx context.Context) (bool, error) { return false, hang(ctx) }))
 			assertBare(t, wait.ErrWaitTimeout, e.Cause)
-			assert.Equal(t, end, tl.now())
+			assert.Equal(t, c.end, tl.now())
 		})
 	}
 }
@@ -87,9 +165,15 @@ func TestALateSuccessCounts(t *testing.T) {
 }
 
 func TestACooldownAsLongAsTheTimeout(t *testing.T) {
-	for name, fail := range map[string]error{"scheduled": errBoom, "RetryAfter": wait.RetryAfter(time.Minute, errBoom)} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			require.NoError(t, wait.Do(t.Context(), wait.Policy{Interval: time.Minute, Timeout: time.Minute}, tl.failing(fail, nil)))
+	for _, c := range []struct {
+		name string
+		fail error
+	}{
+		{"scheduled", errBoom},
+		{"RetryAfter", wait.RetryAfter(time.Minute, errBoom)},
+	} {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
+			require.NoError(t, wait.Do(t.Context(), wait.Policy{Interval: time.Minute, Timeout: time.Minute}, tl.failing(c.fail, nil)))
 			tl.expect(t, seconds(0, 60), time.Minute)
 		})
 	}
@@ -105,27 +189,30 @@ func TestTheCeilingNeverEndsAWait(t *testing.T) {
 
 func TestACutShortAttemptKeepsTheRealError(t *testing.T) {
 	errShutdown := errors.New("shutting down")
-	for name, cut := range map[string]func(context.Context) error{
-		"wrapped":   hang,
-		"permanent": func(ctx context.Context) error { return wait.Permanent(hang(ctx)) },
-		"cause":     func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) },
-		"nested":    func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{}, hang) },
+	for _, c := range []struct {
+		name string
+		cut  func(context.Context) error
+	}{
+		{"wrapped", hang},
+		{"permanent", func(ctx context.Context) error { return wait.Permanent(hang(ctx)) }},
+		{"cause", func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) }},
+		{"nested", func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{}, hang) }},
 	} {
 		try := func(tl *timeline) func(context.Context) error {
 			return func(ctx context.Context) error {
 				if tl.call() <= 3 {
 					return errBoom
 				}
-				return cut(ctx)
+				return c.cut(ctx)
 			}
 		}
-		scenario(t, name+" by Timeout", func(t *testing.T, tl *timeline) {
+		scenario(t, c.name+" by Timeout", func(t *testing.T, tl *timeline) {
 			err := wait.Do(t.Context(), wait.Policy{Name: "db", Interval: sec, Timeout: 10 * sec}, try(tl))
 			assert.ErrorIs(t, err, errBoom)
 			assert.ErrorIs(t, err, wait.ErrWaitTimeout)
 			assert.EqualError(t, err, "waiting for db: timed out after 11s (4 attempts, timeout 10s): last error: boom")
 		})
-		scenario(t, name+" by the context", func(t *testing.T, tl *timeline) {
+		scenario(t, c.name+" by the context", func(t *testing.T, tl *timeline) {
 			ctx, cancel := context.WithTimeoutCause(t.Context(), 5*sec, errShutdown)
 			defer cancel()
 			err := wait.Do(ctx, wait.Policy{Interval: sec}, try(tl))
@@ -216,50 +303,90 @@ func TestWake(t *testing.T) {
 }
 
 func TestFirstAttemptsAllocateNothing(t *testing.T) {
-	ctx, calls, throttle := t.Context(), 0, new(wait.Throttle)
-	for name, f := range map[string]func() error{
-		"For": func() error {
-			return wait.For(ctx, wait.Policy{Name: "x"}, func(context.Context) (bool, error) { calls++; return true, nil })
+	ctx := t.Context()
+	calls := 0
+	throttle := new(wait.Throttle)
+	for _, c := range []struct {
+		name string
+		f    func() error
+	}{
+		{
+			name: "For",
+			f: func() error {
+				return wait.For(ctx, wait.Policy{Name: "x"}, func(context.Context) (bool, error) { calls++; return true, nil })
+			},
 		},
-		"Do": func() error { return wait.Do(ctx, wait.Policy{}, func(context.Context) error { calls++; return nil }) },
-		"ForState": func() error {
-			_, err := wait.ForState(ctx, wait.Policy{}, wait.States[string]{Target: []string{"t"}, Pending: []string{"p"}},
-				func(context.Context) (int, string, error) { calls++; return calls, "t", nil })
-			return err
+		{
+			name: "Do",
+			f:    func() error { return wait.Do(ctx, wait.Policy{}, func(context.Context) error { calls++; return nil }) },
 		},
-		"For with a Throttle": func() error {
-			return wait.For(ctx, wait.Policy{Throttle: throttle}, func(context.Context) (bool, error) { calls++; return true, nil })
+		{
+			name: "ForState",
+			f: func() error {
+				_, err := wait.ForState(ctx, wait.Policy{}, wait.States[string]{Target: []string{"t"}, Pending: []string{"p"}},
+					func(context.Context) (int, string, error) { calls++; return calls, "t", nil })
+				return err
+			},
 		},
-		"PollUntilContextCancel": func() error {
-			return wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { calls++; return true, nil })
+		{
+			name: "For with a Throttle",
+			f: func() error {
+				return wait.For(ctx, wait.Policy{Throttle: throttle}, func(context.Context) (bool, error) { calls++; return true, nil })
+			},
+		},
+		{
+			name: "PollUntilContextCancel",
+			f: func() error {
+				return wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { calls++; return true, nil })
+			},
 		},
 	} {
-		var err error
-		assert.Zero(t, testing.AllocsPerRun(100, func() { err = f() }), name)
-		assert.NoError(t, err, name)
+		t.Run(c.name, func(t *testing.T) {
+			var err error
+			assert.Zero(t, testing.AllocsPerRun(100, func() { err = c.f() }), c.name)
+			assert.NoError(t, err, c.name)
+		})
 	}
 }
 
 func TestFurtherPausesAllocateNothing(t *testing.T) {
-	for name, f := range map[string]func(context.Context){
-		"For": func(ctx context.Context) {
-			_ = wait.For(ctx, wait.Policy{Interval: sec}, func(context.Context) (bool, error) { return false, nil })
+	for _, c := range []struct {
+		name string
+		f    func(context.Context)
+	}{
+		{
+			name: "For",
+			f: func(ctx context.Context) {
+				_ = wait.For(ctx, wait.Policy{Interval: sec}, func(context.Context) (bool, error) { return false, nil })
+			},
 		},
-		"ForState": func(ctx context.Context) {
-			_, _ = wait.ForState(ctx, wait.Policy{Interval: sec}, wait.States[string]{Gone: true},
-				func(context.Context) (int, string, error) { return 0, "p", nil })
+		{
+			name: "ForState",
+			f: func(ctx context.Context) {
+				_, _ = wait.ForState(ctx, wait.Policy{Interval: sec}, wait.States[string]{Gone: true},
+					func(context.Context) (int, string, error) { return 0, "p", nil })
+			},
 		},
-		"PollUntilContextCancel": func(ctx context.Context) {
-			_ = wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { return false, nil })
+		{
+			name: "PollUntilContextCancel",
+			f: func(ctx context.Context) {
+				_ = wait.PollUntilContextCancel(ctx, sec, true, func(context.Context) (bool, error) { return false, nil })
+			},
 		},
-		"For with limits": func(ctx context.Context) {
-			p := wait.Policy{Interval: sec, Timeout: time.Hour, MaxConsecutiveErrors: 1, Throttle: new(wait.Throttle)}
-			_ = wait.For(ctx, p, func(context.Context) (bool, error) { return false, nil })
+		{
+			name: "For with limits",
+			f: func(ctx context.Context) {
+				p := wait.Policy{Interval: sec, Timeout: time.Hour, MaxConsecutiveErrors: 1, Throttle: new(wait.Throttle)}
+				_ = wait.For(ctx, p, func(context.Context) (bool, error) { return false, nil })
+			},
 		},
-		"UntilWithContext": func(ctx context.Context) { wait.UntilWithContext(ctx, func(context.Context) {}, sec) },
+		{
+			name: "UntilWithContext",
+			f:    func(ctx context.Context) { wait.UntilWithContext(ctx, func(context.Context) {}, sec) },
+		},
 	} {
-		scenario(t, name, func(t *testing.T, _ *timeline) {
-			go f(deadlineIn(t, 200*sec))
+		scenario(t, c.name, func(t *testing.T, _ *timeline) {
+			go c.f(deadlineIn(t, 200*sec))
 			assert.Zero(t, testing.AllocsPerRun(100, func() { time.Sleep(sec) }))
 		})
 	}
@@ -331,18 +458,29 @@ func TestAttemptTimeout(t *testing.T) {
 			return 1, "t", err
 		}
 	}
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name string
 		err  error
 		text string
 		end  time.Duration
 	}{
-		"an error is transient": {errBoom, "attempts exhausted after 21s (2 attempts): wanted t: last error: attempt timed out after 10s: boom", 21 * sec},
-		"a mark stands":         {wait.Permanent(errBoom), "boom", 10 * sec},
-		"absence stays absence": {wait.ErrAbsent, "attempts exhausted after 21s (2 attempts): wanted t, last state absent", 21 * sec},
-		"a late success counts": {nil, "<nil>", 10 * sec},
-		"and so does a note":    {wait.Note("slow"), "<nil>", 10 * sec},
+		{
+			name: "an error is transient",
+			err:  errBoom,
+			text: "attempts exhausted after 21s (2 attempts): wanted t: last error: attempt timed out after 10s: boom",
+			end:  21 * sec,
+		},
+		{"a mark stands", wait.Permanent(errBoom), "boom", 10 * sec},
+		{
+			name: "absence stays absence",
+			err:  wait.ErrAbsent,
+			text: "attempts exhausted after 21s (2 attempts): wanted t, last state absent",
+			end:  21 * sec,
+		},
+		{"a late success counts", nil, "<nil>", 10 * sec},
+		{"and so does a note", wait.Note("slow"), "<nil>", 10 * sec},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			_, err := wait.ForState(t.Context(), p, toT, after(tl, c.err))
 			assert.Equal(t, c.text, fmt.Sprint(err))
 			assert.Equal(t, c.end, tl.now())

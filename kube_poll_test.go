@@ -52,9 +52,11 @@ var olderPolls = map[bool]map[string]poll{
 
 func TestOlderPolls(t *testing.T) {
 	for immediate, polls := range olderPolls {
-		calls, unpaused := seconds(2, 4, 6), seconds()
+		calls := seconds(2, 4, 6)
+		unpaused := seconds()
 		if immediate {
-			calls, unpaused = seconds(0, 2, 4), seconds(0)
+			calls = seconds(0, 2, 4)
+			unpaused = seconds(0)
 		}
 		for name, poll := range polls {
 			scenario(t, name+" succeeds", func(t *testing.T, tl *timeline) {
@@ -84,22 +86,39 @@ func TestOlderPolls(t *testing.T) {
 }
 
 func TestOlderPollTimeouts(t *testing.T) { // K3
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name                    string
 		poll                    func(interval, timeout time.Duration, c wait.ConditionFunc) error
 		interval, timeout, took time.Duration
 		calls                   []time.Duration
 		end                     time.Duration
 	}{
-		"no call starts after the timeout": {wait.PollImmediate, 3 * sec, 4 * sec, 5 * sec, seconds(0), 5 * sec},
-		"one last check":                   {wait.Poll, 3 * sec, 7 * sec, 0, seconds(3, 6, 7), 7 * sec},
-		"a tick at the timeout is one":     {wait.Poll, 2 * sec, 4 * sec, 0, seconds(2, 4), 4 * sec},
-		"interval past the timeout":        {wait.Poll, time.Minute, sec, 0, seconds(1), sec},
-		"negative timeout":                 {wait.Poll, sec, -sec, 0, seconds(0), 0},
-		"negative timeout, immediate":      {wait.PollImmediate, sec, -sec, 0, seconds(0), 0},
-		"missed ticks are dropped":         {wait.Poll, 3 * sec, 17 * sec, 4 * sec, seconds(3, 9, 15), 19 * sec},
-		"ticks count from the first's end": {wait.PollImmediate, 3 * sec, 9 * sec, sec, seconds(0, 4, 7, 9), 10 * sec},
+		{
+			name:     "no call starts after the timeout",
+			poll:     wait.PollImmediate,
+			interval: 3 * sec,
+			timeout:  4 * sec,
+			took:     5 * sec,
+			calls:    seconds(0),
+			end:      5 * sec,
+		},
+		{"one last check", wait.Poll, 3 * sec, 7 * sec, 0, seconds(3, 6, 7), 7 * sec},
+		{"a tick at the timeout is one", wait.Poll, 2 * sec, 4 * sec, 0, seconds(2, 4), 4 * sec},
+		{"interval past the timeout", wait.Poll, time.Minute, sec, 0, seconds(1), sec},
+		{"negative timeout", wait.Poll, sec, -sec, 0, seconds(0), 0},
+		{"negative timeout, immediate", wait.PollImmediate, sec, -sec, 0, seconds(0), 0},
+		{"missed ticks are dropped", wait.Poll, 3 * sec, 17 * sec, 4 * sec, seconds(3, 9, 15), 19 * sec},
+		{
+			name:     "ticks count from the first's end",
+			poll:     wait.PollImmediate,
+			interval: 3 * sec,
+			timeout:  9 * sec,
+			took:     sec,
+			calls:    seconds(0, 4, 7, 9),
+			end:      10 * sec,
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			assertBare(t, wait.ErrWaitTimeout, c.poll(c.interval, c.timeout, plain(tl.slow(c.took))))
 			tl.expect(t, c.calls, c.end)
 		})

@@ -2,6 +2,7 @@ package wait_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,26 +16,50 @@ import (
 )
 
 func TestLoopSchedule(t *testing.T) {
-	ok, throttled := []error{nil}, []error{wait.RetryAfter(10*sec, errBoom), nil}
+	ok := []error{nil}
+	throttled := []error{wait.RetryAfter(10*sec, errBoom), nil}
 	retry := wait.Policy{Interval: sec, MaxInterval: 4 * sec}
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name     string
 		loop     *wait.Loop
 		results  []error
 		triggers []time.Duration
 		calls    []time.Duration
 	}{
-		"the zero Loop":            {&wait.Loop{}, ok, seconds(5, 9), seconds(0, 5, 9)},
-		"Delay and Period":         {&wait.Loop{Delay: 3 * sec, Period: 10 * sec}, ok, nil, seconds(3, 14, 25)},
-		"a trigger ends any pause": {&wait.Loop{Delay: 9 * sec, Period: 20 * sec}, ok, seconds(2, 7), seconds(2, 7, 28)},
-		"but not MinGap":           {&wait.Loop{MinGap: 5 * sec}, ok, seconds(2, 3, 20), seconds(0, 6, 20)},
-		"nor a RetryAfter":         {&wait.Loop{}, throttled, seconds(2), seconds(0, 11)},
-		"MinGap outlasts Period":   {&wait.Loop{Period: sec, MinGap: 12 * sec}, throttled, nil, seconds(0, 13, 26)},
-		"failures back off": {
-			&wait.Loop{Period: 8 * sec, Retry: retry}, []error{errBoom, errBoom, errBoom, nil, errBoom, nil}, nil, seconds(0, 2, 5, 10, 19, 21),
+		{"the zero Loop", &wait.Loop{}, ok, seconds(5, 9), seconds(0, 5, 9)},
+		{"Delay and Period", &wait.Loop{Delay: 3 * sec, Period: 10 * sec}, ok, nil, seconds(3, 14, 25)},
+		{
+			name:     "a trigger ends any pause",
+			loop:     &wait.Loop{Delay: 9 * sec, Period: 20 * sec},
+			results:  ok,
+			triggers: seconds(2, 7),
+			calls:    seconds(2, 7, 28),
 		},
-		"a trigger ends a retry": {&wait.Loop{Retry: wait.Policy{Interval: time.Hour}}, []error{errBoom}, seconds(4), seconds(0, 4)},
+		{"but not MinGap", &wait.Loop{MinGap: 5 * sec}, ok, seconds(2, 3, 20), seconds(0, 6, 20)},
+		{"nor a RetryAfter", &wait.Loop{}, throttled, seconds(2), seconds(0, 11)},
+		{
+			name:     "MinGap outlasts Period",
+			loop:     &wait.Loop{Period: sec, MinGap: 12 * sec},
+			results:  throttled,
+			triggers: nil,
+			calls:    seconds(0, 13, 26),
+		},
+		{
+			name:     "failures back off",
+			loop:     &wait.Loop{Period: 8 * sec, Retry: retry},
+			results:  []error{errBoom, errBoom, errBoom, nil, errBoom, nil},
+			triggers: nil,
+			calls:    seconds(0, 2, 5, 10, 19, 21),
+		},
+		{
+			name:     "a trigger ends a retry",
+			loop:     &wait.Loop{Retry: wait.Policy{Interval: time.Hour}},
+			results:  []error{errBoom},
+			triggers: seconds(4),
+			calls:    seconds(0, 4),
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			loop := &wait.Loop{Delay: c.loop.Delay, Period: c.loop.Period, MinGap: c.loop.MinGap, Retry: c.loop.Retry}
 			for _, at := range c.triggers {
 				time.AfterFunc(at, loop.Trigger)
@@ -165,21 +190,26 @@ func TestLoopAndHooks(t *testing.T) {
 }
 
 func TestBadLoopsAreRefused(t *testing.T) {
-	for field, loop := range map[string]*wait.Loop{
-		"Delay":                      {Delay: -1},
-		"Period":                     {Period: -1},
-		"Jitter":                     {Jitter: 2},
-		"MinGap":                     {MinGap: -1},
-		"Retry.Delay":                {Retry: wait.Policy{Delay: 1}},
-		"Retry.Attempts":             {Retry: wait.Policy{Attempts: 1}},
-		"Retry.Timeout":              {Retry: wait.Policy{Timeout: 1}},
-		"Retry.Grace":                {Retry: wait.Policy{Grace: 1}},
-		"Retry.Wake":                 {Retry: wait.Policy{Wake: make(chan struct{})}},
-		"ResetAfter":                 {ResetAfter: -1},
-		"Retry.MaxConsecutiveErrors": {Retry: wait.Policy{MaxConsecutiveErrors: 1}},
-		"Retry.Factor":               {Retry: wait.Policy{Factor: 0.1}},
+	for _, c := range []struct {
+		field string
+		loop  *wait.Loop
+	}{
+		{"Delay", &wait.Loop{Delay: -1}},
+		{"Period", &wait.Loop{Period: -1}},
+		{"Jitter", &wait.Loop{Jitter: 2}},
+		{"MinGap", &wait.Loop{MinGap: -1}},
+		{"Retry.Delay", &wait.Loop{Retry: wait.Policy{Delay: 1}}},
+		{"Retry.Attempts", &wait.Loop{Retry: wait.Policy{Attempts: 1}}},
+		{"Retry.Timeout", &wait.Loop{Retry: wait.Policy{Timeout: 1}}},
+		{"Retry.Grace", &wait.Loop{Retry: wait.Policy{Grace: 1}}},
+		{"Retry.Wake", &wait.Loop{Retry: wait.Policy{Wake: make(chan struct{})}}},
+		{"ResetAfter", &wait.Loop{ResetAfter: -1}},
+		{"Retry.MaxConsecutiveErrors", &wait.Loop{Retry: wait.Policy{MaxConsecutiveErrors: 1}}},
+		{"Retry.Factor", &wait.Loop{Retry: wait.Policy{Factor: 0.1}}},
 	} {
-		assertInvalid(t, "Loop."+field, loop.Run(t.Context(), hang))
+		t.Run(c.field, func(t *testing.T) {
+			assertInvalid(t, "Loop."+c.field, c.loop.Run(t.Context(), hang))
+		})
 	}
 	assertInvalid(t, "f", new(wait.Loop).Run(t.Context(), nil))
 }
@@ -197,18 +227,21 @@ func TestTriggersDoNotStretchTheRetrySchedule(t *testing.T) {
 }
 
 func TestResetAfter(t *testing.T) {
-	for resetAfter, calls := range map[time.Duration][]time.Duration{
-		0:           seconds(0, 1, 3, 67, 75),
-		time.Minute: seconds(0, 1, 3, 64, 66, 70, 78),
+	for _, c := range []struct {
+		resetAfter time.Duration
+		calls      []time.Duration
+	}{
+		{0, seconds(0, 1, 3, 67, 75)},
+		{time.Minute, seconds(0, 1, 3, 64, 66, 70, 78)},
 	} {
-		virtual(t, func(t *testing.T, tl *timeline) {
-			loop := wait.Loop{Retry: wait.Policy{Interval: sec, Factor: 2}, ResetAfter: resetAfter}
+		scenario(t, fmt.Sprint(c.resetAfter), func(t *testing.T, tl *timeline) {
+			loop := wait.Loop{Retry: wait.Policy{Interval: sec, Factor: 2}, ResetAfter: c.resetAfter}
 			require.NoError(t, loop.Run(deadlineIn(t, 80*sec), func(context.Context) error {
 				time.Sleep(nth(seconds(0, 0, 60, 0), tl.call()))
 				return errBoom
 			}))
-			assert.Equal(t, calls, tl.times())
-			assert.Equal(t, len(calls), loop.Status().Failures)
+			assert.Equal(t, c.calls, tl.times())
+			assert.Equal(t, len(c.calls), loop.Status().Failures)
 		})
 	}
 }

@@ -113,14 +113,21 @@ func cancelWhenDone(ctx context.Context, c wait.ConditionWithContextFunc) (conte
 }
 
 func TestMaxPauseCapsAManager(t *testing.T) {
-	for limit, calls := range map[time.Duration][]time.Duration{0: seconds(0, 0, 0), sec: seconds(0, 1, 2), time.Hour: seconds(0, 5, 10)} {
-		virtual(t, func(t *testing.T, tl *timeline) {
-			ctx, events := observed(wait.WithMaxPause(t.Context(), limit))
+	for _, c := range []struct {
+		limit time.Duration
+		calls []time.Duration
+	}{
+		{0, seconds(0, 0, 0)},
+		{sec, seconds(0, 1, 2)},
+		{time.Hour, seconds(0, 5, 10)},
+	} {
+		scenario(t, fmt.Sprint(c.limit), func(t *testing.T, tl *timeline) {
+			ctx, events := observed(wait.WithMaxPause(t.Context(), c.limit))
 			ctx, f := cancelWhenDone(ctx, tl.doneOn(3))
 
 			wait.BackoffUntilWithContext(ctx, f, &foreignManager{pause: 5 * sec}, true)
 
-			assert.Equal(t, calls, tl.times())
+			assert.Equal(t, c.calls, tl.times())
 			assert.Equal(t, wait.Event{Attempt: 1}, (*events)[0], "the pause is not known")
 		})
 	}

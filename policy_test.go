@@ -13,23 +13,30 @@ import (
 )
 
 func TestPolicyPause(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		policy wait.Policy
 		want   []time.Duration
 	}{
-		"zero":              {wait.Policy{}, seconds(.1, .2, .4, .8, 1.6, 3.2, 6.4, 10, 10)},
-		"MaxInterval alone": {wait.Policy{MaxInterval: 300 * ms}, seconds(.1, .2, .3, .3)},
-		"under the default": {wait.Policy{MaxInterval: 50 * ms}, seconds(.05, .05)},
-		"Factor alone":      {wait.Policy{Factor: 10}, seconds(.1, 1, 10, 10)},
-		"Interval":          {wait.Policy{Interval: time.Minute}, seconds(60, 60, 60)},
-		"and MaxInterval":   {wait.Policy{Interval: sec, MaxInterval: 5 * sec}, seconds(1, 2, 4, 5, 5)},
-		"and Factor":        {wait.Policy{Interval: sec, Factor: 10}, seconds(1, 10, 100, 1000)},
-		"all three":         {wait.Policy{Interval: 2 * sec, MaxInterval: 5 * sec, Factor: 1.5}, seconds(2, 3, 4.5, 5)},
-		"Factor 1":          {wait.Policy{Interval: sec, MaxInterval: 5 * sec, Factor: 1}, seconds(1, 1, 1)},
+		{"zero", wait.Policy{}, seconds(.1, .2, .4, .8, 1.6, 3.2, 6.4, 10, 10)},
+		{"MaxInterval alone", wait.Policy{MaxInterval: 300 * ms}, seconds(.1, .2, .3, .3)},
+		{"under the default", wait.Policy{MaxInterval: 50 * ms}, seconds(.05, .05)},
+		{"Factor alone", wait.Policy{Factor: 10}, seconds(.1, 1, 10, 10)},
+		{"Interval", wait.Policy{Interval: time.Minute}, seconds(60, 60, 60)},
+		{"and MaxInterval", wait.Policy{Interval: sec, MaxInterval: 5 * sec}, seconds(1, 2, 4, 5, 5)},
+		{"and Factor", wait.Policy{Interval: sec, Factor: 10}, seconds(1, 10, 100, 1000)},
+		{
+			name:   "all three",
+			policy: wait.Policy{Interval: 2 * sec, MaxInterval: 5 * sec, Factor: 1.5},
+			want:   seconds(2, 3, 4.5, 5),
+		},
+		{"Factor 1", wait.Policy{Interval: sec, MaxInterval: 5 * sec, Factor: 1}, seconds(1, 1, 1)},
 	} {
-		for i, want := range c.want {
-			assert.Equal(t, want, c.policy.Pause(i+1), "%s, attempt %d", name, i+1)
-		}
+		t.Run(c.name, func(t *testing.T) {
+			for i, want := range c.want {
+				assert.Equal(t, want, c.policy.Pause(i+1), "%s, attempt %d", c.name, i+1)
+			}
+		})
 	}
 }
 
@@ -65,28 +72,37 @@ func TestJitterNeverTruncatesToZero(t *testing.T) {
 }
 
 func TestBadPoliciesAreRefused(t *testing.T) {
-	for field, policies := range map[string][]wait.Policy{
-		"Delay":                {{Delay: -1}},
-		"Interval":             {{Interval: -1}},
-		"MaxInterval":          {{MaxInterval: -1}, {Interval: 2, MaxInterval: 1}},
-		"Factor":               {{Factor: 0.5}, {Factor: -2}, {Factor: math.NaN()}},
-		"Jitter":               {{Jitter: -0.1}, {Jitter: 1.1}, {Jitter: math.NaN()}},
-		"Attempts":             {{Attempts: -1}},
-		"AttemptTimeout":       {{AttemptTimeout: -1}},
-		"MaxConsecutiveErrors": {{MaxConsecutiveErrors: -1}},
-		"Throttle.MaxRate":     {{Throttle: &wait.Throttle{MaxRate: -1}}, {Throttle: &wait.Throttle{MaxRate: math.NaN()}}},
+	for _, c := range []struct {
+		field    string
+		policies []wait.Policy
+	}{
+		{"Delay", []wait.Policy{{Delay: -1}}},
+		{"Interval", []wait.Policy{{Interval: -1}}},
+		{"MaxInterval", []wait.Policy{{MaxInterval: -1}, {Interval: 2, MaxInterval: 1}}},
+		{"Factor", []wait.Policy{{Factor: 0.5}, {Factor: -2}, {Factor: math.NaN()}}},
+		{"Jitter", []wait.Policy{{Jitter: -0.1}, {Jitter: 1.1}, {Jitter: math.NaN()}}},
+		{"Attempts", []wait.Policy{{Attempts: -1}}},
+		{"AttemptTimeout", []wait.Policy{{AttemptTimeout: -1}}},
+		{"MaxConsecutiveErrors", []wait.Policy{{MaxConsecutiveErrors: -1}}},
+		{
+			field:    "Throttle.MaxRate",
+			policies: []wait.Policy{{Throttle: &wait.Throttle{MaxRate: -1}}, {Throttle: &wait.Throttle{MaxRate: math.NaN()}}},
+		},
 	} {
-		for _, p := range policies {
-			assertInvalid(t, "Policy."+field, wait.For(t.Context(), p, func(context.Context) (bool, error) {
-				t.Errorf("an attempt was made with %+v", p)
-				return true, nil
-			}))
-		}
+		t.Run(c.field, func(t *testing.T) {
+			for _, p := range c.policies {
+				assertInvalid(t, "Policy."+c.field, wait.For(t.Context(), p, func(context.Context) (bool, error) {
+					t.Errorf("an attempt was made with %+v", p)
+					return true, nil
+				}))
+			}
+		})
 	}
 }
 
 func TestNilCallbacksAreRefused(t *testing.T) {
-	ctx, p := t.Context(), wait.Policy{}
+	ctx := t.Context()
+	p := wait.Policy{}
 	assertInvalid(t, "check", wait.For(ctx, p, nil))
 	assertInvalid(t, "try", wait.Do(ctx, p, nil))
 	_, err := wait.ForValue[int](ctx, p, nil)

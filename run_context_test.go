@@ -23,13 +23,19 @@ type timerless struct {
 func (c timerless) Deadline() (time.Time, bool) { return c.deadline, true }
 
 func TestAContextIsLiveUntilItSaysOtherwise(t *testing.T) {
-	for name, deadline := range map[string]time.Duration{"long past": -time.Hour, "passing": 500 * ms} {
-		detached := func(t *testing.T) context.Context { return timerless{t.Context(), time.Now().Add(deadline)} }
-		scenario(t, name+": polls go on", func(t *testing.T, tl *timeline) {
+	for _, c := range []struct {
+		name     string
+		deadline time.Duration
+	}{
+		{"long past", -time.Hour},
+		{"passing", 500 * ms},
+	} {
+		detached := func(t *testing.T) context.Context { return timerless{t.Context(), time.Now().Add(c.deadline)} }
+		scenario(t, c.name+": polls go on", func(t *testing.T, tl *timeline) {
 			assertBare(t, context.DeadlineExceeded, wait.PollUntilContextTimeout(detached(t), sec, 3*sec, true, tl.never))
 			tl.expect(t, seconds(0, 1, 2), 3*sec)
 		})
-		scenario(t, name+": Timeout and AttemptTimeout fire", func(t *testing.T, tl *timeline) {
+		scenario(t, c.name+": Timeout and AttemptTimeout fire", func(t *testing.T, tl *timeline) {
 			err := wait.Do(detached(t), wait.Policy{Interval: sec, AttemptTimeout: 4 * sec, Timeout: 7 * sec, Grace: sec},
 				func(ctx context.Context) error { tl.call(); return hang(ctx) })
 			assertBare(t, wait.ErrWaitTimeout, explained(t, err).Cause)
@@ -52,13 +58,16 @@ func TestAContextIsLiveUntilItSaysOtherwise(t *testing.T) {
 
 func TestTheCallbackSeesTheEarlierDeadline(t *testing.T) {
 	virtual(t, func(t *testing.T, _ *timeline) {
-		for want, ctx := range map[time.Duration]context.Context{
-			sec:      deadlineIn(t, sec),
-			11 * sec: timerless{t.Context(), time.Now().Add(-time.Hour)},
+		for _, c := range []struct {
+			want time.Duration
+			ctx  context.Context
+		}{
+			{sec, deadlineIn(t, sec)},
+			{11 * sec, timerless{t.Context(), time.Now().Add(-time.Hour)}},
 		} {
-			require.NoError(t, wait.Do(ctx, wait.Policy{Timeout: 10 * sec}, func(ctx context.Context) error {
+			require.NoError(t, wait.Do(c.ctx, wait.Policy{Timeout: 10 * sec}, func(ctx context.Context) error {
 				deadline, _ := ctx.Deadline()
-				assert.Equal(t, want, time.Until(deadline))
+				assert.Equal(t, c.want, time.Until(deadline))
 				return nil
 			}))
 		}
@@ -118,13 +127,16 @@ type manyErrors []error
 func (e manyErrors) Error() string { return fmt.Sprint([]error(e)) }
 
 func TestAnUncomparableCause(t *testing.T) {
-	for name, cause := range map[string]error{
-		"slice":        manyErrors{errors.New("shutting down")},
-		"in a wrapper": struct{ error }{manyErrors{errors.New("shutting down")}},
+	for _, c := range []struct {
+		name  string
+		cause error
+	}{
+		{"slice", manyErrors{errors.New("shutting down")}},
+		{"in a wrapper", struct{ error }{manyErrors{errors.New("shutting down")}}},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			ctx, cancel := context.WithCancelCause(t.Context())
-			time.AfterFunc(sec, func() { cancel(cause) })
+			time.AfterFunc(sec, func() { cancel(c.cause) })
 			err := forErr(ctx, wait.Policy{}, func(ctx context.Context) error {
 				if tl.call() == 1 {
 					return wait.Transient(errBoom)
@@ -133,7 +145,7 @@ func TestAnUncomparableCause(t *testing.T) {
 				return wrap(context.Cause(ctx))
 			})
 			assert.EqualError(t, err, "context canceled ([shutting down]) after 1s (2 attempts): last error: boom")
-			assert.ErrorIs(t, err, cause)
+			assert.ErrorIs(t, err, c.cause)
 			assert.NotErrorIs(t, err, manyErrors{errBoom})
 		})
 	}

@@ -18,7 +18,8 @@ import (
 
 func assertGoexits(t *testing.T, f func()) {
 	t.Helper()
-	returned, panicked := false, make(chan any)
+	returned := false
+	panicked := make(chan any)
 	go func() {
 		defer func() { panicked <- recover() }()
 		f()
@@ -84,20 +85,35 @@ func child(t *testing.T, f func(*testing.T, *timeline)) (string, error) {
 }
 
 func TestAPanicIsNeverSwallowedAndKeepsItsStack(t *testing.T) {
-	for name, f := range map[string]func(*testing.T, *timeline){
-		"refresh":           func(*testing.T, *timeline) { _, _ = explodingConf.WaitForState() },
-		"abandoned_refresh": func(t *testing.T, _ *timeline) { _, _ = explodingConf.WaitForStateContext(deadlineIn(t, sec)) },
-		"abandoned_fetch":   func(t *testing.T, _ *timeline) { _, _ = explodingBatch().Get(deadlineIn(t, sec), 1) },
-		"forgotten_result":  func(*testing.T, *timeline) { defer func() { _ = recover() }(); explodedAsync().Forget(web) },
-		"stopped_result":    func(*testing.T, *timeline) { explodedAsync().Stop() },
-		"cancelled_f": func(t *testing.T, _ *timeline) {
-			var a wait.Async[int]
-			_, _, _ = a.Ensure(t.Context(), web, "1", explode)
-			a.Forget(web)
+	for _, c := range []struct {
+		name string
+		f    func(*testing.T, *timeline)
+	}{
+		{"refresh", func(*testing.T, *timeline) { _, _ = explodingConf.WaitForState() }},
+		{
+			name: "abandoned_refresh",
+			f:    func(t *testing.T, _ *timeline) { _, _ = explodingConf.WaitForStateContext(deadlineIn(t, sec)) },
+		},
+		{
+			name: "abandoned_fetch",
+			f:    func(t *testing.T, _ *timeline) { _, _ = explodingBatch().Get(deadlineIn(t, sec), 1) },
+		},
+		{
+			name: "forgotten_result",
+			f:    func(*testing.T, *timeline) { defer func() { _ = recover() }(); explodedAsync().Forget(web) },
+		},
+		{"stopped_result", func(*testing.T, *timeline) { explodedAsync().Stop() }},
+		{
+			name: "cancelled_f",
+			f: func(t *testing.T, _ *timeline) {
+				var a wait.Async[int]
+				_, _, _ = a.Ensure(t.Context(), web, "1", explode)
+				a.Forget(web)
+			},
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			out, err := child(t, f)
+		t.Run(c.name, func(t *testing.T) {
+			out, err := child(t, c.f)
 			require.Error(t, err, out)
 			assert.Contains(t, out, "panic: lost cause")
 			assert.Contains(t, out, "explodeAfterAMinute")
@@ -115,17 +131,23 @@ func TestNothingIsLogged(t *testing.T) { // T11
 }
 
 func TestObserversGetThePanicsStack(t *testing.T) {
-	for name, f := range map[string]func(context.Context){
-		"Refresh": func(ctx context.Context) { _, _ = explodingConf.WaitForStateContext(ctx) },
-		"Fetch":   func(ctx context.Context) { _, _ = explodingBatch().Get(ctx, 1) },
-		"Async": func(ctx context.Context) {
-			a := explodedAsync()
-			_, _, _ = a.Ensure(ctx, web, "1", explode)
+	for _, c := range []struct {
+		name string
+		f    func(context.Context)
+	}{
+		{"Refresh", func(ctx context.Context) { _, _ = explodingConf.WaitForStateContext(ctx) }},
+		{"Fetch", func(ctx context.Context) { _, _ = explodingBatch().Get(ctx, 1) }},
+		{
+			name: "Async",
+			f: func(ctx context.Context) {
+				a := explodedAsync()
+				_, _, _ = a.Ensure(ctx, web, "1", explode)
+			},
 		},
 	} {
-		scenario(t, name, func(t *testing.T, _ *timeline) {
+		scenario(t, c.name, func(t *testing.T, _ *timeline) {
 			ctx, events := observed(t.Context())
-			assert.PanicsWithValue(t, "lost cause", func() { f(ctx) })
+			assert.PanicsWithValue(t, "lost cause", func() { c.f(ctx) })
 			require.Len(t, *events, 1)
 			e := (*events)[0]
 			assert.True(t, e.Final)

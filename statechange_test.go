@@ -47,35 +47,133 @@ func taking(d time.Duration, c *wait.StateChangeConf) *wait.StateChangeConf {
 
 func TestStateChangeSchedule(t *testing.T) {
 	type conf = wait.StateChangeConf
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		script string
 		set    func(*conf)
 		calls  []time.Duration
 	}{
-		"doubles to 10s":       {"p p p p p p p p t", func(*conf) {}, seconds(0, .2, .6, 1.4, 3, 6.2, 12.6, 22.6, 32.6)},
-		"Delay":                {"p t", func(c *conf) { c.Delay = 5 * sec }, seconds(5, 5.2)},
-		"MinTimeout":           {"p p p t", func(c *conf) { c.MinTimeout = 3 * sec }, seconds(0, 3, 9, 19)},
-		"T2 long MinTimeout":   {"p p p t", func(c *conf) { c.MinTimeout = 30 * sec }, seconds(0, 30, 60, 90)},
-		"T2 PollInterval wins": {"p p t", func(c *conf) { c.MinTimeout, c.PollInterval = 30*sec, sec }, seconds(0, 1, 2)},
-		"T3 long PollInterval": {"p p t", func(c *conf) { c.PollInterval = 5 * time.Minute }, seconds(0, 300, 600)},
-		"streak":               {"p p t", func(c *conf) { c.ContinuousTargetOccurence = 3 }, seconds(0, .2, .6, 1, 1.4)},
-		"T4 absence resets":    {"t - t - t", func(c *conf) { c.ContinuousTargetOccurence, c.PollInterval = 3, sec }, seconds(0, 1, 2, 3, 4, 5, 6)},
-		"T4 any state resets": {
-			"t x t", func(c *conf) { c.ContinuousTargetOccurence, c.PollInterval, c.Pending = 2, sec, nil }, seconds(0, 1, 2, 3),
+		{
+			name:   "doubles to 10s",
+			script: "p p p p p p p p t",
+			set:    func(*conf) {},
+			calls:  seconds(0, .2, .6, 1.4, 3, 6.2, 12.6, 22.6, 32.6),
 		},
-		"T5 PollInterval": {"-", func(c *conf) { c.Target, c.ContinuousTargetOccurence, c.PollInterval = nil, 5, 10*sec }, seconds(0, 10, 20, 30, 40)},
-		"T5 MinTimeout":   {"-", func(c *conf) { c.Target, c.ContinuousTargetOccurence, c.MinTimeout = nil, 4, 2*sec }, seconds(0, 2, 4, 6)},
-		"T6 twice in Target": {
-			"t", func(c *conf) { c.Target, c.ContinuousTargetOccurence = []string{"t", "t"}, 2 }, seconds(0, .1),
+		{"Delay", "p t", func(c *conf) { c.Delay = 5 * sec }, seconds(5, 5.2)},
+		{"MinTimeout", "p p p t", func(c *conf) { c.MinTimeout = 3 * sec }, seconds(0, 3, 9, 19)},
+		{"T2 long MinTimeout", "p p p t", func(c *conf) { c.MinTimeout = 30 * sec }, seconds(0, 30, 60, 90)},
+		{
+			name:   "T2 PollInterval wins",
+			script: "p p t",
+			set: func(c *conf) {
+				c.MinTimeout = 30 * sec
+				c.PollInterval = sec
+			},
+			calls: seconds(0, 1, 2),
 		},
-		"T6 in both lists":   {"t", func(c *conf) { c.Pending, c.ContinuousTargetOccurence = c.Target, 2 }, seconds(0, .1)},
-		"T6 negative streak": {"t", func(c *conf) { c.ContinuousTargetOccurence = -1 }, seconds(0)},
-		"T7 last refresh":    {"p p t", func(c *conf) { c.PollInterval, c.Timeout = 45*sec, time.Minute }, seconds(0, 45, 60)},
-		"T7 long Delay":      {"t", func(c *conf) { c.Delay, c.Timeout = time.Hour, time.Minute }, seconds(60)},
-		"T7 no Timeout":      {"t", func(c *conf) { c.Delay, c.Timeout = sec, 0 }, seconds(0)},
-		"absence ends":       {"- - p - - t", func(c *conf) { c.NotFoundChecks, c.PollInterval = 2, sec }, seconds(0, 1, 2, 3, 4, 5)},
+		{
+			name:   "T3 long PollInterval",
+			script: "p p t",
+			set:    func(c *conf) { c.PollInterval = 5 * time.Minute },
+			calls:  seconds(0, 300, 600),
+		},
+		{"streak", "p p t", func(c *conf) { c.ContinuousTargetOccurence = 3 }, seconds(0, .2, .6, 1, 1.4)},
+		{
+			name:   "T4 absence resets",
+			script: "t - t - t",
+			set: func(c *conf) {
+				c.ContinuousTargetOccurence = 3
+				c.PollInterval = sec
+			},
+			calls: seconds(0, 1, 2, 3, 4, 5, 6),
+		},
+		{
+			name:   "T4 any state resets",
+			script: "t x t",
+			set: func(c *conf) {
+				c.ContinuousTargetOccurence = 2
+				c.PollInterval = sec
+				c.Pending = nil
+			},
+			calls: seconds(0, 1, 2, 3),
+		},
+		{
+			name:   "T5 PollInterval",
+			script: "-",
+			set: func(c *conf) {
+				c.Target = nil
+				c.ContinuousTargetOccurence = 5
+				c.PollInterval = 10 * sec
+			},
+			calls: seconds(0, 10, 20, 30, 40),
+		},
+		{
+			name:   "T5 MinTimeout",
+			script: "-",
+			set: func(c *conf) {
+				c.Target = nil
+				c.ContinuousTargetOccurence = 4
+				c.MinTimeout = 2 * sec
+			},
+			calls: seconds(0, 2, 4, 6),
+		},
+		{
+			name:   "T6 twice in Target",
+			script: "t",
+			set: func(c *conf) {
+				c.Target = []string{"t", "t"}
+				c.ContinuousTargetOccurence = 2
+			},
+			calls: seconds(0, .1),
+		},
+		{
+			name:   "T6 in both lists",
+			script: "t",
+			set: func(c *conf) {
+				c.Pending = c.Target
+				c.ContinuousTargetOccurence = 2
+			},
+			calls: seconds(0, .1),
+		},
+		{"T6 negative streak", "t", func(c *conf) { c.ContinuousTargetOccurence = -1 }, seconds(0)},
+		{
+			name:   "T7 last refresh",
+			script: "p p t",
+			set: func(c *conf) {
+				c.PollInterval = 45 * sec
+				c.Timeout = time.Minute
+			},
+			calls: seconds(0, 45, 60),
+		},
+		{
+			name:   "T7 long Delay",
+			script: "t",
+			set: func(c *conf) {
+				c.Delay = time.Hour
+				c.Timeout = time.Minute
+			},
+			calls: seconds(60),
+		},
+		{
+			name:   "T7 no Timeout",
+			script: "t",
+			set: func(c *conf) {
+				c.Delay = sec
+				c.Timeout = 0
+			},
+			calls: seconds(0),
+		},
+		{
+			name:   "absence ends",
+			script: "- - p - - t",
+			set: func(c *conf) {
+				c.NotFoundChecks = 2
+				c.PollInterval = sec
+			},
+			calls: seconds(0, 1, 2, 3, 4, 5),
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			conf := tl.conf(c.script)
 			c.set(conf)
 
@@ -97,22 +195,30 @@ func TestStateChangeFailures(t *testing.T) {
 	timeout := func(state string, last error) error {
 		return &wait.TimeoutError{LastError: last, LastState: state, Timeout: 3 * sec, ExpectedState: target}
 	}
-	for script, c := range map[string]struct {
+	for _, c := range []struct {
+		script string
 		result any
 		err    error
 		end    time.Duration
 	}{
-		"p !":     {2, errBoom, sec},
-		"p x":     {2, &wait.UnexpectedStateError{State: "x", ExpectedState: target}, sec},
-		"-":       {nil, &wait.NotFoundError{Retries: 3}, 2 * sec},
-		"p":       {nil, timeout("p", nil), 3 * sec},
-		"p p p !": {nil, timeout("", errBoom), 3 * sec},
-		"p p p x": {nil, timeout("x", &wait.UnexpectedStateError{State: "x", ExpectedState: target}), 3 * sec},
-		"p -":     {nil, timeout("", &wait.NotFoundError{Retries: 3}), 3 * sec},
+		{"p !", 2, errBoom, sec},
+		{"p x", 2, &wait.UnexpectedStateError{State: "x", ExpectedState: target}, sec},
+		{"-", nil, &wait.NotFoundError{Retries: 3}, 2 * sec},
+		{"p", nil, timeout("p", nil), 3 * sec},
+		{"p p p !", nil, timeout("", errBoom), 3 * sec},
+		{
+			script: "p p p x",
+			result: nil,
+			err:    timeout("x", &wait.UnexpectedStateError{State: "x", ExpectedState: target}),
+			end:    3 * sec,
+		},
+		{"p -", nil, timeout("", &wait.NotFoundError{Retries: 3}), 3 * sec},
 	} {
-		scenario(t, script, func(t *testing.T, tl *timeline) {
-			conf := tl.conf(script)
-			conf.PollInterval, conf.Timeout, conf.NotFoundChecks = sec, 3*sec, 2
+		scenario(t, c.script, func(t *testing.T, tl *timeline) {
+			conf := tl.conf(c.script)
+			conf.PollInterval = sec
+			conf.Timeout = 3 * sec
+			conf.NotFoundChecks = 2
 
 			result, err := conf.WaitForState()
 
@@ -148,27 +254,49 @@ func TestStateChangeDefaults(t *testing.T) {
 }
 
 func TestGrace(t *testing.T) { // T10
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name               string
 		script             string
 		delay, took, grace time.Duration
 		calls              []time.Duration
 		end                time.Duration
 		err                string
 	}{
-		"a late target succeeds":  {"t", 0, 25 * sec, 0, seconds(0), 25 * sec, ""},
-		"a hang times out":        {"t", 0, time.Hour, 0, seconds(0), 40 * sec, "(timeout: 10s)"},
-		"a late error is kept":    {"!", 0, 25 * sec, 0, seconds(0), 25 * sec, "(timeout: 10s): boom"},
-		"a late state is kept":    {"p", 0, 25 * sec, 0, seconds(0), 25 * sec, "(last state: 'p', timeout: 10s)"},
-		"the last refresh has it": {"t", time.Minute, 29 * sec, 0, seconds(10), 39 * sec, ""},
-		"a chosen period":         {"t", 0, 25 * sec, 2 * sec, seconds(0), 12 * sec, "(timeout: 10s)"},
-		"the longest period":      {"t", 0, 25 * sec, forever, seconds(0), 25 * sec, ""},
-		"none":                    {"t", 0, 25 * sec, -1, seconds(0), 10 * sec, "(timeout: 10s)"},
-		"none, no last refresh":   {"p p t", 0, 0, -1, seconds(0, 5), 10 * sec, "(last state: 'p', timeout: 10s)"},
-		"none, no refresh at all": {"t", time.Minute, 0, -1, seconds(), 10 * sec, "(timeout: 10s)"},
+		{"a late target succeeds", "t", 0, 25 * sec, 0, seconds(0), 25 * sec, ""},
+		{"a hang times out", "t", 0, time.Hour, 0, seconds(0), 40 * sec, "(timeout: 10s)"},
+		{"a late error is kept", "!", 0, 25 * sec, 0, seconds(0), 25 * sec, "(timeout: 10s): boom"},
+		{
+			name:   "a late state is kept",
+			script: "p",
+			delay:  0,
+			took:   25 * sec,
+			grace:  0,
+			calls:  seconds(0),
+			end:    25 * sec,
+			err:    "(last state: 'p', timeout: 10s)",
+		},
+		{"the last refresh has it", "t", time.Minute, 29 * sec, 0, seconds(10), 39 * sec, ""},
+		{"a chosen period", "t", 0, 25 * sec, 2 * sec, seconds(0), 12 * sec, "(timeout: 10s)"},
+		{"the longest period", "t", 0, 25 * sec, forever, seconds(0), 25 * sec, ""},
+		{"none", "t", 0, 25 * sec, -1, seconds(0), 10 * sec, "(timeout: 10s)"},
+		{
+			name:   "none, no last refresh",
+			script: "p p t",
+			delay:  0,
+			took:   0,
+			grace:  -1,
+			calls:  seconds(0, 5),
+			end:    10 * sec,
+			err:    "(last state: 'p', timeout: 10s)",
+		},
+		{"none, no refresh at all", "t", time.Minute, 0, -1, seconds(), 10 * sec, "(timeout: 10s)"},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			conf := taking(c.took, tl.conf(c.script))
-			conf.Timeout, conf.PollInterval, conf.Delay, conf.GracePeriod = 10*sec, 5*sec, c.delay, c.grace
+			conf.Timeout = 10 * sec
+			conf.PollInterval = 5 * sec
+			conf.Delay = c.delay
+			conf.GracePeriod = c.grace
 
 			result, err := conf.WaitForState()
 
@@ -186,15 +314,16 @@ func TestGrace(t *testing.T) { // T10
 }
 
 func TestStateChangeAndTheContext(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name         string
 		cancel, took time.Duration
 		calls        []time.Duration
 	}{
-		"T8 already cancelled": {0, 0, seconds()},
-		"in a pause":           {sec, 0, seconds(0, .2, .6)},
-		"in a refresh":         {sec, time.Minute, seconds(0)},
+		{"T8 already cancelled", 0, 0, seconds()},
+		{"in a pause", sec, 0, seconds(0, .2, .6)},
+		{"in a refresh", sec, time.Minute, seconds(0)},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			result, err := taking(c.took, tl.conf("p")).WaitForStateContext(cancelledIn(t, c.cancel))
 			assertBare(t, context.Canceled, err)
 			assert.Nil(t, result)
@@ -211,7 +340,8 @@ func TestStateChangeAndTheContext(t *testing.T) {
 	for _, grace := range []time.Duration{0, -1} {
 		scenario(t, "at the deadline", func(t *testing.T, tl *timeline) {
 			conf := taking(time.Minute, tl.conf("t"))
-			conf.Timeout, conf.GracePeriod = sec, grace
+			conf.Timeout = sec
+			conf.GracePeriod = grace
 			_, err := conf.WaitForStateContext(deadlineIn(t, sec))
 			assertBare(t, context.DeadlineExceeded, err)
 		})
@@ -269,7 +399,8 @@ func TestARefreshThatIsAbandoned(t *testing.T) {
 	})
 	scenario(t, "has its full grace if it starts late", func(t *testing.T, tl *timeline) {
 		conf := tl.conf("p")
-		conf.Timeout, conf.PollInterval = sec, time.Minute
+		conf.Timeout = sec
+		conf.PollInterval = time.Minute
 		refresh := conf.Refresh
 		conf.Refresh = func() (any, string, error) {
 			defer time.Sleep(time.Duration(len(tl.times())) * time.Minute)
@@ -281,5 +412,57 @@ func TestARefreshThatIsAbandoned(t *testing.T) {
 			}
 		}))
 		tl.expect(t, seconds(0, 10), 40*sec)
+	})
+}
+
+// A provider's callback uses the context of its operation, which ends at the
+// very timeout that it gives the wait.
+func TestTheRefreshAtTheTimeoutDoesNotHideWhatWasKnown(t *testing.T) { // T7
+	for _, c := range []struct {
+		name    string
+		wrapErr func(error) *wait.RetryError
+	}{
+		{"retryable", wait.RetryableError},
+		{"final", wait.NonRetryableError},
+	} {
+		scenario(t, "Retry, "+c.name, func(t *testing.T, tl *timeline) {
+			ctx := deadlineIn(t, time.Minute)
+			assertBare(t, errBoom, wait.Retry(time.Minute, func() *wait.RetryError {
+				if err := wait.Sleep(ctx, 0); err != nil {
+					return c.wrapErr(wrap(err))
+				}
+				return wait.RetryableError(errBoom)
+			}))
+			assert.Equal(t, time.Minute, tl.now())
+		})
+	}
+	for _, c := range []struct {
+		name  string
+		errs  []error
+		delay time.Duration
+		want  wait.TimeoutError
+	}{
+		{"cancelled", []error{nil, context.Canceled}, 0, wait.TimeoutError{LastState: "p"}},
+		{"another error", []error{nil, errBoom}, 0, wait.TimeoutError{LastState: "p", LastError: errBoom}},
+		{
+			name:  "no earlier refresh",
+			errs:  []error{context.Canceled},
+			delay: time.Hour,
+			want:  wait.TimeoutError{LastState: "p", LastError: context.Canceled},
+		},
+	} {
+		scenario(t, "WaitForState, "+c.name, func(t *testing.T, tl *timeline) {
+			conf := wait.StateChangeConf{Target: toT.Target, Delay: c.delay, PollInterval: time.Hour, Timeout: time.Minute,
+				Refresh: func() (any, string, error) { return 1, "p", nth(c.errs, tl.call()) }}
+			_, err := conf.WaitForState()
+			c.want.Timeout = time.Minute
+			c.want.ExpectedState = toT.Target
+			assert.Equal(t, &c.want, err)
+		})
+	}
+	scenario(t, "before the timeout, a context's error is like any other", func(t *testing.T, tl *timeline) {
+		assertBare(t, context.Canceled, wait.Retry(time.Minute, func() *wait.RetryError {
+			return nth([]*wait.RetryError{wait.RetryableError(errBoom), wait.NonRetryableError(context.Canceled)}, tl.call())
+		}))
 	})
 }

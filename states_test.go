@@ -47,23 +47,54 @@ func (tl *timeline) refresh(script string) refreshFunc {
 
 func TestForStateSucceeds(t *testing.T) {
 	target := []string{"t"}
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		states states
 		script string
 		calls  []time.Duration
 		value  int
 	}{
-		"through pending":             {toT, "- p ? p t", seconds(0, .1, .3, .7, 1.5), 5},
-		"any state may be pending":    {states{Target: target}, "x y t", seconds(0, .1, .3), 3},
-		"Target wins over Pending":    {states{Target: target, Pending: target}, "t", seconds(0), 1},
-		"by absence":                  {states{Gone: true}, "p -", seconds(0, .1), 0},
-		"by absence or a state":       {states{Target: target, Gone: true, Consecutive: 2}, "- t", seconds(0, .1), 2},
-		"a streak holds the pause":    {states{Target: target, Consecutive: 3}, "p p t", seconds(0, .1, .3, .5, .7), 5},
-		"an error resets a streak":    {states{Target: target, Consecutive: 2}, "t ? t", seconds(0, .1, .3, .5), 4},
-		"absence resets a streak":     {states{Target: target, Consecutive: 2}, "t - t", seconds(0, .1, .3, .5), 4},
-		"a sighting restarts a spell": {states{Target: target, AbsentFor: sec}, "- - p - - t", seconds(0, .1, .3, .7, 1.5, 3.1), 6},
+		{"through pending", toT, "- p ? p t", seconds(0, .1, .3, .7, 1.5), 5},
+		{"any state may be pending", states{Target: target}, "x y t", seconds(0, .1, .3), 3},
+		{"Target wins over Pending", states{Target: target, Pending: target}, "t", seconds(0), 1},
+		{"by absence", states{Gone: true}, "p -", seconds(0, .1), 0},
+		{
+			name:   "by absence or a state",
+			states: states{Target: target, Gone: true, Consecutive: 2},
+			script: "- t",
+			calls:  seconds(0, .1),
+			value:  2,
+		},
+		{
+			name:   "a streak holds the pause",
+			states: states{Target: target, Consecutive: 3},
+			script: "p p t",
+			calls:  seconds(0, .1, .3, .5, .7),
+			value:  5,
+		},
+		{
+			name:   "an error resets a streak",
+			states: states{Target: target, Consecutive: 2},
+			script: "t ? t",
+			calls:  seconds(0, .1, .3, .5),
+			value:  4,
+		},
+		{
+			name:   "absence resets a streak",
+			states: states{Target: target, Consecutive: 2},
+			script: "t - t",
+			calls:  seconds(0, .1, .3, .5),
+			value:  4,
+		},
+		{
+			name:   "a sighting restarts a spell",
+			states: states{Target: target, AbsentFor: sec},
+			script: "- - p - - t",
+			calls:  seconds(0, .1, .3, .7, 1.5, 3.1),
+			value:  6,
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			v, err := wait.ForState(t.Context(), wait.Policy{}, c.states, tl.refresh(c.script))
 			require.NoError(t, err)
 			assert.Equal(t, c.value, v)
@@ -77,27 +108,58 @@ func TestForStateFails(t *testing.T) {
 		return &wait.UnexpectedStateError{State: state, ExpectedState: []string{"t"}}
 	}
 	const notFound = ": last error: couldn't find resource"
-	for script, c := range map[string]struct {
+	for _, c := range []struct {
+		script    string
 		absentFor time.Duration
 		cause     error
 		value     int
 		text      string
 	}{
-		"p f":     {0, unexpected("f"), 2, "unexpected state after 1m0s (2 attempts): wanted t, last state f"},
-		"p x":     {0, unexpected("x"), 2, "unexpected state after 1m0s (2 attempts): wanted t, last state x"},
-		"p":       {0, wait.ErrWaitTimeout, 6, "timed out after 5m0s (6 attempts): wanted t, last state p"},
-		"p ?":     {0, wait.ErrWaitTimeout, 1, "timed out after 5m0s (6 attempts): wanted t, last state p: last error: boom"},
-		"?":       {0, wait.ErrWaitTimeout, 0, "timed out after 5m0s (6 attempts): wanted t: last error: boom"},
-		"? -":     {time.Hour, wait.ErrWaitTimeout, 0, "timed out after 5m0s (6 attempts): wanted t, last state absent"},
-		"p -":     {0, wait.ErrAbsent, 1, "resource is absent after 4m0s (5 attempts): wanted t, last state absent" + notFound},
-		"- ? ? -": {0, wait.ErrAbsent, 0, "resource is absent after 3m0s (4 attempts): wanted t, last state absent" + notFound},
-		"-":       {-1, wait.ErrAbsent, 0, "resource is absent after 0s (1 attempt): wanted t, last state absent" + notFound},
+		{"p f", 0, unexpected("f"), 2, "unexpected state after 1m0s (2 attempts): wanted t, last state f"},
+		{"p x", 0, unexpected("x"), 2, "unexpected state after 1m0s (2 attempts): wanted t, last state x"},
+		{"p", 0, wait.ErrWaitTimeout, 6, "timed out after 5m0s (6 attempts): wanted t, last state p"},
+		{
+			script:    "p ?",
+			absentFor: 0,
+			cause:     wait.ErrWaitTimeout,
+			value:     1,
+			text:      "timed out after 5m0s (6 attempts): wanted t, last state p: last error: boom",
+		},
+		{"?", 0, wait.ErrWaitTimeout, 0, "timed out after 5m0s (6 attempts): wanted t: last error: boom"},
+		{
+			script:    "? -",
+			absentFor: time.Hour,
+			cause:     wait.ErrWaitTimeout,
+			value:     0,
+			text:      "timed out after 5m0s (6 attempts): wanted t, last state absent",
+		},
+		{
+			script:    "p -",
+			absentFor: 0,
+			cause:     wait.ErrAbsent,
+			value:     1,
+			text:      "resource is absent after 4m0s (5 attempts): wanted t, last state absent" + notFound,
+		},
+		{
+			script:    "- ? ? -",
+			absentFor: 0,
+			cause:     wait.ErrAbsent,
+			value:     0,
+			text:      "resource is absent after 3m0s (4 attempts): wanted t, last state absent" + notFound,
+		},
+		{
+			script:    "-",
+			absentFor: -1,
+			cause:     wait.ErrAbsent,
+			value:     0,
+			text:      "resource is absent after 0s (1 attempt): wanted t, last state absent" + notFound,
+		},
 	} {
-		scenario(t, script, func(t *testing.T, tl *timeline) {
+		scenario(t, c.script, func(t *testing.T, tl *timeline) {
 			s := toT
 			s.AbsentFor = c.absentFor
 
-			v, err := wait.ForState(t.Context(), wait.Policy{Name: "db", Interval: time.Minute, Timeout: 5 * time.Minute}, s, tl.refresh(script))
+			v, err := wait.ForState(t.Context(), wait.Policy{Name: "db", Interval: time.Minute, Timeout: 5 * time.Minute}, s, tl.refresh(c.script))
 
 			assert.EqualError(t, err, "waiting for db: "+c.text)
 			assert.Equal(t, c.cause, explained(t, err).Cause)
@@ -160,33 +222,44 @@ func TestConfirmingAbsenceIsQuick(t *testing.T) {
 }
 
 func TestWhatCountsAsAbsence(t *testing.T) {
-	ctx, once := t.Context(), wait.Policy{Attempts: 1}
+	ctx := t.Context()
+	once := wait.Policy{Attempts: 1}
 	notFound := func(context.Context) error { return &wait.NotFoundError{} }
 	_, nested := wait.ForState(ctx, once, states{Target: []string{"t"}, AbsentFor: -1}, new(timeline).refresh("-"))
-	for err, want := range map[error]bool{
-		wait.ErrAbsent:                                       true,
-		nested:                                               true,
-		wait.Do(ctx, once, notFound):                         false,
-		wait.Transient(wait.ErrAbsent):                       false,
-		wait.Permanent(wait.ErrAbsent):                       true,
-		wait.Permanent(wait.Do(ctx, once, notFound)):         false,
-		&wait.TimeoutError{LastError: &wait.NotFoundError{}}: false,
+	for _, c := range []struct {
+		err  error
+		want bool
+	}{
+		{wait.ErrAbsent, true},
+		{nested, true},
+		{wait.Do(ctx, once, notFound), false},
+		{wait.Transient(wait.ErrAbsent), false},
+		{wait.Permanent(wait.ErrAbsent), true},
+		{wait.Permanent(wait.Do(ctx, once, notFound)), false},
+		{&wait.TimeoutError{LastError: &wait.NotFoundError{}}, false},
 	} {
-		_, got := wait.ForState(ctx, once, states{Gone: true}, func(context.Context) (int, string, error) { return 0, "", wrap(err) })
-		assert.Equal(t, want, got == nil, "%v", err)
+		t.Run(fmt.Sprint(c.err), func(t *testing.T) {
+			_, got := wait.ForState(ctx, once, states{Gone: true}, func(context.Context) (int, string, error) { return 0, "", wrap(c.err) })
+			assert.Equal(t, c.want, got == nil, "%v", c.err)
+		})
 	}
 }
 
 func TestBadStatesAreRefused(t *testing.T) {
-	for field, s := range map[string]states{
-		"Target":      {Pending: []string{"p"}},
-		"Consecutive": {Gone: true, Consecutive: -1},
-		"Failed":      {Target: []string{"t"}, Failed: []string{"f", "t"}},
+	for _, c := range []struct {
+		field string
+		s     states
+	}{
+		{"Target", states{Pending: []string{"p"}}},
+		{"Consecutive", states{Gone: true, Consecutive: -1}},
+		{"Failed", states{Target: []string{"t"}, Failed: []string{"f", "t"}}},
 	} {
-		var tl timeline
-		_, err := wait.ForState(t.Context(), wait.Policy{}, s, tl.refresh("t"))
-		assertInvalid(t, "States."+field, err)
-		assert.Empty(t, tl.times())
+		t.Run(c.field, func(t *testing.T) {
+			var tl timeline
+			_, err := wait.ForState(t.Context(), wait.Policy{}, c.s, tl.refresh("t"))
+			assertInvalid(t, "States."+c.field, err)
+			assert.Empty(t, tl.times())
+		})
 	}
 }
 
@@ -224,7 +297,8 @@ func TestPermanentAbsenceIsGoneForGood(t *testing.T) {
 		try := tl.failing(nil, wait.Permanent(notFound))
 		return func(ctx context.Context) (int, string, error) { return 1, "p", try(ctx) }
 	}
-	p, gone := wait.Policy{Interval: sec}, states{Gone: true, Consecutive: 3}
+	p := wait.Policy{Interval: sec}
+	gone := states{Gone: true, Consecutive: 3}
 	scenario(t, "a wait for that needs no streak", func(t *testing.T, tl *timeline) {
 		v, err := wait.ForState(t.Context(), p, gone, refresh(tl))
 		require.NoError(t, err)

@@ -37,34 +37,35 @@ func goldenStepper(refresh refreshFunc, checkpoint string) *stepper {
 
 func TestVersion1IsWrittenAndRead(t *testing.T) {
 	golden := goldenV1(t)
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		before string // the refreshes that lead to the checkpoint
 		after  string // and those that follow it
 		calls  []time.Duration
 		cause  error
 	}{
-		"delayed":   {"", "t", seconds(2, 3), nil},
-		"pending":   {"p p", "p", seconds(5, 9, 17, 20), wait.ErrWaitTimeout},
-		"absent":    {"p - -", "-", seconds(9), wait.ErrAbsent},
-		"streak":    {"p t", "t", seconds(4), nil},
-		"failed":    {"p !", "p p t", seconds(3, 5, 9, 13), nil},
-		"timed-out": {"p p p p p p", "t", seconds(20, 52), nil},
-		"done":      {"t t", "t", seconds(3), nil},
+		{"delayed", "", "t", seconds(2, 3), nil},
+		{"pending", "p p", "p", seconds(5, 9, 17, 20), wait.ErrWaitTimeout},
+		{"absent", "p - -", "-", seconds(9), wait.ErrAbsent},
+		{"streak", "p t", "t", seconds(4), nil},
+		{"failed", "p !", "p p t", seconds(3, 5, 9, 13), nil},
+		{"timed-out", "p p p p p p", "t", seconds(20, 52), nil},
+		{"done", "t t", "t", seconds(3), nil},
 	} {
 		var savedAt time.Duration
-		scenario(t, "write "+name, func(t *testing.T, tl *timeline) {
+		scenario(t, "write "+c.name, func(t *testing.T, tl *timeline) {
 			s := goldenStepper(tl.refresh(c.before), "")
 			step, _ := s.step(t.Context())
 			for range strings.Fields(c.before) {
 				time.Sleep(step.After)
 				step, _ = s.step(t.Context())
 			}
-			assert.Equal(t, golden[name], step.Checkpoint)
+			assert.Equal(t, golden[c.name], step.Checkpoint)
 			savedAt = tl.now()
 		})
-		scenario(t, "read "+name, func(t *testing.T, tl *timeline) {
+		scenario(t, "read "+c.name, func(t *testing.T, tl *timeline) {
 			time.Sleep(savedAt)
-			err := goldenStepper(tl.refresh(c.after), " "+golden[name]+"\r\n").finish(t)
+			err := goldenStepper(tl.refresh(c.after), " "+golden[c.name]+"\r\n").finish(t)
 			assert.ErrorIs(t, err, c.cause)
 			assert.Equal(t, c.calls, tl.times())
 		})

@@ -3,6 +3,7 @@ package wait_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -71,7 +72,8 @@ func TestStepStateMatchesForState(t *testing.T) {
 			script = append(script, nth(strings.Fields("p p p p p p p t t t t - - - ? ? 429 f !"), 1+rng.IntN(19)))
 			took = append(took, pick(0, 0, 0, 0.5, 3, 12))
 		}
-		script, took = append(script, "t"), append(took, 0)
+		script = append(script, "t")
+		took = append(took, 0)
 		refresh := func(tl *timeline) refreshFunc {
 			scripted := tl.refresh(strings.Join(script, " "))
 			return func(ctx context.Context) (int, string, error) {
@@ -121,17 +123,30 @@ func TestStepStateMatchesForState(t *testing.T) {
 // Every change to what the reconciler saves triggers another reconcile at once,
 // and so does a resync every minute.
 func TestAReconcilerSettles(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		script string
 		shown  []string
 	}{
-		"pending, then ready":     {"p p t", []string{"waiting", "ready"}},
-		"timed out":               {"p", []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p"}},
-		"failed":                  {"p f", []string{"waiting", "unexpected state after 11s (2 attempts): wanted t 2 times in a row, last state f"}},
-		"broken":                  {"p !", []string{"waiting", "boom"}},
-		"ready after the timeout": {"p p p p p p t", []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p", "waiting", "ready"}},
+		{"pending, then ready", "p p t", []string{"waiting", "ready"}},
+		{
+			name:   "timed out",
+			script: "p",
+			shown:  []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p"},
+		},
+		{
+			name:   "failed",
+			script: "p f",
+			shown:  []string{"waiting", "unexpected state after 11s (2 attempts): wanted t 2 times in a row, last state f"},
+		},
+		{"broken", "p !", []string{"waiting", "boom"}},
+		{
+			name:   "ready after the timeout",
+			script: "p p p p p p t",
+			shown:  []string{"waiting", "timed out after 30s (4 attempts): wanted t 2 times in a row, last state p", "waiting", "ready"},
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			s := stepper{policy: wait.Policy{Delay: sec, Interval: 10 * sec, Timeout: 30 * sec}, states: streakOf(2), refresh: tl.refresh(c.script)}
 			var shown []string
 			for reconciles := 0; tl.now() < 10*time.Minute; reconciles++ {
@@ -186,9 +201,15 @@ func TestStepAfterSuccess(t *testing.T) {
 }
 
 func TestALateStepLooksBeforeItTimesOut(t *testing.T) {
-	for grace, limit := range map[time.Duration]time.Duration{5 * sec: 5 * sec, -1: time.Minute} {
-		virtual(t, func(t *testing.T, tl *timeline) {
-			s := stepper{policy: wait.Policy{Timeout: 10 * sec, Grace: grace}, states: toT, refresh: tl.refresh("p t")}
+	for _, c := range []struct {
+		grace time.Duration
+		limit time.Duration
+	}{
+		{5 * sec, 5 * sec},
+		{-1, time.Minute},
+	} {
+		scenario(t, fmt.Sprint(c.grace), func(t *testing.T, tl *timeline) {
+			s := stepper{policy: wait.Policy{Timeout: 10 * sec, Grace: c.grace}, states: toT, refresh: tl.refresh("p t")}
 			s.after(t)
 			time.Sleep(1000 * time.Hour)
 
@@ -200,7 +221,7 @@ func TestALateStepLooksBeforeItTimesOut(t *testing.T) {
 			slow.refresh = func(ctx context.Context) (int, string, error) { return 0, "", hang(ctx) }
 			_, err = slow.step(deadlineIn(t, time.Minute))
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
-			assert.Equal(t, 1000*time.Hour+limit, tl.now())
+			assert.Equal(t, 1000*time.Hour+c.limit, tl.now())
 		})
 	}
 }
@@ -310,33 +331,60 @@ func TestAnAttemptIsDueIfTheClockWentBack(t *testing.T) {
 
 func TestStepRefusesBadInput(t *testing.T) {
 	refresh := new(timeline).refresh("t")
-	for field, s := range map[string]stepper{
-		"refresh":                     {states: toT},
-		"States.Target":               {refresh: refresh},
-		"Policy.Throttle":             {states: toT, refresh: refresh, policy: wait.Policy{Throttle: new(wait.Throttle)}},
-		"Policy.MaxConsecutiveErrors": {states: toT, refresh: refresh, policy: wait.Policy{MaxConsecutiveErrors: 1}},
-		"Policy.Interval":             {states: toT, refresh: refresh, policy: wait.Policy{Interval: -1}},
+	for _, c := range []struct {
+		field string
+		s     stepper
+	}{
+		{"refresh", stepper{states: toT}},
+		{"States.Target", stepper{refresh: refresh}},
+		{
+			field: "Policy.Throttle",
+			s:     stepper{states: toT, refresh: refresh, policy: wait.Policy{Throttle: new(wait.Throttle)}},
+		},
+		{
+			field: "Policy.MaxConsecutiveErrors",
+			s:     stepper{states: toT, refresh: refresh, policy: wait.Policy{MaxConsecutiveErrors: 1}},
+		},
+		{"Policy.Interval", stepper{states: toT, refresh: refresh, policy: wait.Policy{Interval: -1}}},
 	} {
-		s.checkpoint = "v1.done"
-		_, err := s.step(t.Context())
-		assertInvalid(t, field, err)
-		assert.Zero(t, s.changes)
+		t.Run(c.field, func(t *testing.T) {
+			c.s.checkpoint = "v1.done"
+			_, err := c.s.step(t.Context())
+			assertInvalid(t, c.field, err)
+			assert.Zero(t, c.s.changes)
+		})
 	}
 }
 
 // A work queue retries a failed reconcile after 5ms, and doubles that.
 func TestARetryAfterHoldsAfterAFailure(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		policy wait.Policy
 		errs   []error // before the first RetryAfter
 		text   string
 	}{
-		"a timeout":            {wait.Policy{Timeout: time.Minute}, nil, "timed out after 0s (1 attempt, timeout 1m0s): wanted t"},
-		"exhaustion":           {wait.Policy{Attempts: 1}, nil, "attempts exhausted after 0s (1 attempt): wanted t"},
-		"an error, a timeout":  {wait.Policy{Timeout: time.Minute}, []error{errBoom}, "timed out after 0s (1 attempt, timeout 1m0s): wanted t"},
-		"an error, exhaustion": {wait.Policy{Attempts: 2}, []error{errBoom}, "attempts exhausted after 0s (2 attempts): wanted t"},
+		{
+			name:   "a timeout",
+			policy: wait.Policy{Timeout: time.Minute},
+			errs:   nil,
+			text:   "timed out after 0s (1 attempt, timeout 1m0s): wanted t",
+		},
+		{"exhaustion", wait.Policy{Attempts: 1}, nil, "attempts exhausted after 0s (1 attempt): wanted t"},
+		{
+			name:   "an error, a timeout",
+			policy: wait.Policy{Timeout: time.Minute},
+			errs:   []error{errBoom},
+			text:   "timed out after 0s (1 attempt, timeout 1m0s): wanted t",
+		},
+		{
+			name:   "an error, exhaustion",
+			policy: wait.Policy{Attempts: 2},
+			errs:   []error{errBoom},
+			text:   "attempts exhausted after 0s (2 attempts): wanted t",
+		},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			try := tl.failing(append(c.errs, wait.RetryAfter(2*time.Minute, errBoom))...)
 			s := stepper{policy: c.policy, states: toT, refresh: func(ctx context.Context) (int, string, error) { return 0, "", try(ctx) }}
 			for range c.errs {
@@ -361,9 +409,15 @@ func TestARetryAfterHoldsAfterAFailure(t *testing.T) {
 }
 
 func TestAStreakThatBeginsAtALimitKeepsItsPause(t *testing.T) {
-	for name, p := range map[string]wait.Policy{"Timeout": {Interval: 10 * sec, Timeout: 10 * sec}, "Attempts": {Interval: 10 * sec, Attempts: 2}} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			s := stepper{policy: p, states: streakOf(2), refresh: tl.refresh("p t")}
+	for _, c := range []struct {
+		name string
+		p    wait.Policy
+	}{
+		{"Timeout", wait.Policy{Interval: 10 * sec, Timeout: 10 * sec}},
+		{"Attempts", wait.Policy{Interval: 10 * sec, Attempts: 2}},
+	} {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
+			s := stepper{policy: c.p, states: streakOf(2), refresh: tl.refresh("p t")}
 			require.True(t, wait.Interrupted(s.finish(t)))
 			require.NoError(t, s.finish(t))
 			tl.expect(t, seconds(0, 10, 20), 20*sec)
@@ -390,19 +444,20 @@ func TestAStreakAfterAFailure(t *testing.T) {
 }
 
 func TestATransientErrorAfterSuccessIsNoTimeout(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		policy wait.Policy
 		script string
 		after  time.Duration
 	}{
-		"RetryAfter past Timeout": {wait.Policy{Timeout: 5 * sec}, "429", 7 * sec},
-		"one attempt":             {wait.Policy{Attempts: 1, Interval: sec}, "?", sec},
-		"negative Timeout":        {wait.Policy{Timeout: -1}, "?", 10 * sec},
-		"a ceiling":               {wait.Policy{Interval: sec, MaxInterval: time.Minute, Timeout: sec}, "?", time.Minute},
-		"no ceiling":              {wait.Policy{Interval: 100 * ms, Factor: 2}, "?", 10 * sec},
-		"no ceiling, and slow":    {wait.Policy{Interval: time.Minute, Factor: 2}, "?", time.Minute},
+		{"RetryAfter past Timeout", wait.Policy{Timeout: 5 * sec}, "429", 7 * sec},
+		{"one attempt", wait.Policy{Attempts: 1, Interval: sec}, "?", sec},
+		{"negative Timeout", wait.Policy{Timeout: -1}, "?", 10 * sec},
+		{"a ceiling", wait.Policy{Interval: sec, MaxInterval: time.Minute, Timeout: sec}, "?", time.Minute},
+		{"no ceiling", wait.Policy{Interval: 100 * ms, Factor: 2}, "?", 10 * sec},
+		{"no ceiling, and slow", wait.Policy{Interval: time.Minute, Factor: 2}, "?", time.Minute},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			s := stepper{policy: c.policy, states: toT, refresh: tl.refresh(c.script), checkpoint: "v1.done"}
 			assert.Equal(t, c.after, s.after(t))
 
@@ -456,15 +511,21 @@ func TestAChangedTimeout(t *testing.T) {
 }
 
 func TestSeeingTheResourceEndsASpellOfAbsenceAfterAFailure(t *testing.T) {
-	for script, ends := range map[string]bool{"- ! f -": true, "- ! ! -": false} {
-		scenario(t, script, func(t *testing.T, tl *timeline) {
-			s := stepper{states: states{Target: []string{"t"}, Failed: []string{"f"}, AbsentFor: time.Minute}, refresh: tl.refresh(script)}
+	for _, c := range []struct {
+		script string
+		ends   bool
+	}{
+		{"- ! f -", true},
+		{"- ! ! -", false},
+	} {
+		scenario(t, c.script, func(t *testing.T, tl *timeline) {
+			s := stepper{states: states{Target: []string{"t"}, Failed: []string{"f"}, AbsentFor: time.Minute}, refresh: tl.refresh(c.script)}
 			var err error
 			for range 4 {
 				_, err = s.step(t.Context())
 				time.Sleep(time.Minute)
 			}
-			assert.Equal(t, ends, err == nil, err)
+			assert.Equal(t, c.ends, err == nil, err)
 		})
 	}
 }

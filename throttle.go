@@ -142,7 +142,7 @@ type permit struct {
 
 // delay returns the time until a caller may have a permit.
 func (t *Throttle) delay(p priority) time.Duration {
-	left := max(t.learner.delay(t.now, p), t.quota.delay(t.now, p), 0)
+	left := max(t.learner.delay(t.now, p, t.queue.len()), t.quota.delay(t.now, p), 0)
 	if t.MaxRate > 0 {
 		left = max(left, gapAt(t.MaxRate)-t.now.Sub(t.lastPermit))
 	}

@@ -49,8 +49,9 @@ type learner struct {
 	outages    outages
 	recent     recentRate
 
-	lastPermit      time.Time
-	lastFreshPermit time.Time
+	lastPermit        time.Time
+	lastFreshPermit   time.Time
+	newcomerRefusedAt time.Time
 }
 
 type learnerState uint8
@@ -132,12 +133,13 @@ func (l *learner) currentRate(now time.Time) float64 {
 }
 
 // delay returns the time until a caller may have a permit, which may be negative.
-func (l *learner) delay(now time.Time, p priority) time.Duration {
+// queued is the length of the queue.
+func (l *learner) delay(now time.Time, p priority, queued int) time.Duration {
 	switch {
 	case !l.pacing() || l.joinsTest(p):
 		return 0
 	case l.state == stateOutage && !p.last:
-		return l.probeDelay(now, p)
+		return l.probeDelay(now, p, queued)
 	default:
 		return gapAt(l.currentRate(now)) - now.Sub(l.lastPermit)
 	}
@@ -201,9 +203,12 @@ func (l *learner) confirm(now time.Time, p *permit) {
 		l.state = stateDoubling
 	}
 	l.excessRefusals = 0
-	// If a newcomer gets through where earlier callers did not, their resources were
-	// locked. The rate has then been growing since the last newcomer was refused.
-	if !p.isNewcomer() {
+	switch {
+	case p.isNewcomer():
+		// It got through where earlier callers did not, so their resources may be locked.
+		// The rate has then been growing since a newcomer was last refused.
+		l.rateAt = l.newcomerRefusedAt
+	case !p.fresh():
 		l.rateAt = now
 	}
 }
@@ -232,10 +237,11 @@ func (l *learner) refusedSinceDecrease(now time.Time, p *permit, retryAfter time
 		l.state = stateOutage
 	}
 	if p.fresh() {
+		l.rateAt = now
 		l.outages.retryAfter = retryAfter
 	}
 	if p.isNewcomer() {
-		l.rateAt = now
+		l.newcomerRefusedAt = now
 	}
 }
 
@@ -294,6 +300,7 @@ func (l *learner) decrease(now time.Time, p *permit) {
 	l.roundTrip = now.Sub(p.at)
 	l.decreases++
 	l.decreasedAt = now
+	l.newcomerRefusedAt = now
 	l.sinceDecrease = tally{}
 	l.excessRefusals = 0
 	l.test = test{}

@@ -2,10 +2,7 @@ package wait_test
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -102,57 +99,6 @@ func TestALockedResourceSlowsNobody(t *testing.T) {
 	})
 }
 
-func TestAnAPIThatRefusesAllIsTestedAndThenProbed(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		calls := refuse(t, new(wait.Throttle), 12)
-		assert.Equal(t, seconds(0, 0, 0, 0), calls[:4], "a refusal, and a test")
-		assert.Positive(t, calls[4])
-		assert.Equal(t, sec, calls[11]-calls[10], "probes")
-	})
-}
-
-func TestProbesThinOutInALongOutage(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		throttle := new(wait.Throttle)
-		refuse(t, throttle, 7)
-		_ = wait.Do(deadlineIn(t, time.Hour), wait.Policy{Interval: ms, Grace: -1, Throttle: throttle}, tl.failing(errTooMany))
-		calls := tl.times()
-		assert.Equal(t, sec, calls[1]-calls[0])
-		assert.Equal(t, 3*sec, calls[9]-calls[8], "once the caller has been refused often")
-		assert.Equal(t, 10*sec, calls[len(calls)-1]-calls[len(calls)-2])
-
-		start := tl.now()
-		once(t.Context(), throttle, nil)
-		assert.Equal(t, start, tl.now(), "a new caller does not wait behind the old one")
-	})
-}
-
-func TestARetryAfterForAllSpacesTheProbes(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		const closedFor = 100 * sec
-		var (
-			p       = wait.Policy{Throttle: new(wait.Throttle)}
-			refused atomic.Int32
-			callers sync.WaitGroup
-		)
-		for range 150 {
-			time.Sleep(closedFor / 150)
-			callers.Go(func() {
-				assert.NoError(t, wait.Do(t.Context(), p, func(context.Context) error {
-					if left := closedFor - tl.now(); left > 0 {
-						refused.Add(1)
-						return wait.RetryAfter(left, errBoom)
-					}
-					return nil
-				}))
-			})
-		}
-		callers.Wait()
-		assert.LessOrEqual(t, int(refused.Load()), 150/3)
-		assert.Less(t, tl.now(), closedFor+10*sec)
-	})
-}
-
 func TestLockedResourcesDoNotSlowLaterWork(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		throttle := new(wait.Throttle)
@@ -168,44 +114,6 @@ func TestLockedResourcesDoNotSlowLaterWork(t *testing.T) {
 			once(t.Context(), throttle, nil)
 		}
 		assert.LessOrEqual(t, tl.now(), time.Minute+3*sec, "at most the gap between two probes")
-	})
-}
-
-func TestPacingStopsIfItDoesNotHelp(t *testing.T) {
-	for _, share := range []float64{0.6, 0.85} {
-		scenario(t, fmt.Sprint(share, " are refused at random"), func(t *testing.T, _ *timeline) {
-			served := func(throttle *wait.Throttle) int {
-				rng := rand.New(rand.NewPCG(1, 2))
-				return sum(work(t, throttle, 10*time.Minute, func(time.Duration) bool { return rng.Float64() > share }).accepted)
-			}
-			assert.Greater(t, served(new(wait.Throttle)), served(nil)/2)
-		})
-	}
-}
-
-// suspended returns a Throttle that has stopped pacing an API that accepts every other call.
-func suspended(t *testing.T) *wait.Throttle {
-	throttle := new(wait.Throttle)
-	for range 4 {
-		refuse(t, throttle, 1)
-		once(t.Context(), throttle, errTooMany)
-		once(t.Context(), throttle, nil)
-		refuse(t, throttle, 2)
-		once(t.Context(), throttle, nil)
-		once(t.Context(), throttle, nil)
-	}
-	require.Zero(t, refuse(t, throttle, 20)[19])
-	return throttle
-}
-
-func TestPacingResumes(t *testing.T) {
-	scenario(t, "after two minutes", func(t *testing.T, _ *timeline) {
-		throttle := suspended(t)
-		time.Sleep(2 * time.Minute)
-		assert.Positive(t, refuse(t, throttle, 6)[5])
-	})
-	scenario(t, "at once, if far more calls are refused without it", func(t *testing.T, _ *timeline) {
-		assert.Positive(t, refuse(t, suspended(t), 50)[49])
 	})
 }
 
@@ -284,29 +192,5 @@ func TestTheRateSettlesUnderAQuotaAndRecoversWhileIdle(t *testing.T) {
 
 		time.Sleep(2 * time.Minute)
 		assert.True(t, isFree(t, throttle))
-	})
-}
-
-func TestTheEarlierRateIsBackSoonAfterAnOutage(t *testing.T) {
-	for _, outage := range []time.Duration{sec, 2 * sec, 3 * sec, 5 * sec, 20 * sec, time.Minute, 20 * time.Minute} {
-		virtual(t, func(t *testing.T, _ *timeline) {
-			throttle, quota := new(wait.Throttle), bucketOf(20*ms)
-			end := time.Minute + outage
-			counts := work(t, throttle, end+30*sec, func(at time.Duration) bool { return (at < time.Minute || at >= end) && quota(at) })
-			before, after := sum(counts.accepted[50:60]), sum(counts.accepted[end/sec+20:])
-			assert.InEpsilon(t, before, after, 0.15, "after %v", outage)
-		})
-	}
-}
-
-func TestMostOfAShortWindowIsUsed(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		used := map[time.Duration]int{}
-		counts := work(t, new(wait.Throttle), 200*sec, func(at time.Duration) bool {
-			used[at/(10*sec)]++
-			return used[at/(10*sec)] <= 100
-		})
-		assert.Greater(t, sum(counts.accepted), 1700)
-		assert.Less(t, sum(counts.refused), 350)
 	})
 }

@@ -9,6 +9,7 @@ const (
 	shortestProbeGap = time.Second
 	longProbeGap     = 3 * time.Second
 	longestProbeGap  = 10 * time.Second
+	fewCallers       = 20
 
 	// shortWindow is the longest time between the ends of two outages that is taken
 	// for the window of a quota.
@@ -25,16 +26,16 @@ type outages struct {
 }
 
 // probeDelay is delay during an outage.
-func (l *learner) probeDelay(now time.Time, p priority) time.Duration {
+func (l *learner) probeDelay(now time.Time, p priority, queued int) time.Duration {
 	if p.fresh() { // it must not wait behind the callers of a locked resource
 		gap := min(max(l.outages.retryAfter, shortestProbeGap), longProbeGap)
 		return gap - now.Sub(l.lastFreshPermit)
 	}
 	gap := shortestProbeGap
-	if p.refusals > maxRefusals {
-		// With few callers, frequent probes would lengthen each one's own backoff, and
-		// it would be late for the next window.
-		gap = longProbeGap
+	if queued < fewCallers {
+		// Frequent probes would lengthen each caller's own backoff, and it would be late
+		// for the next window. With many callers, they find a short window in time.
+		gap = min(scale(gap, float64(p.refusals)), longProbeGap)
 	}
 	// An hourly quota may stay spent for most of the hour.
 	gap = min(max(gap, now.Sub(l.decreasedAt)/100), longestProbeGap)

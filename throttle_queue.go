@@ -53,6 +53,13 @@ func (q *queue) push(e *queueEntry) { e.element = q.classes[e.class()].PushBack(
 
 func (q *queue) remove(e *queueEntry) { q.classes[e.class()].Remove(e.element) }
 
+func (q *queue) len() (n int) {
+	for class := range q.classes {
+		n += q.classes[class].Len()
+	}
+	return n
+}
+
 // acquire waits for a permit. From the moment lastFrom of r, the attempt is the
 // caller's last. It reports false if r's context ends first.
 func (t *Throttle) acquire(r *run, p priority, lastFrom time.Duration) (permit, bool) {

@@ -76,17 +76,18 @@ func TestCallsInFlightAndLateRepliesDoNotRaiseTheQuota(t *testing.T) {
 }
 
 func TestAWrongFigureCorrectsItself(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name      string
 		remaining int // in the replies after the first
 		err       error
 		calls     []time.Duration
 	}{
-		"about another endpoint": {100, nil, seconds(0, 30, 30, 30)},
-		"that never changes":     {0, nil, seconds(0, 30, 30.333, 30.598)},
-		"that is not repeated":   {-1, nil, seconds(0, 30, 30.333, 30.598)},
-		"but a right one holds":  {0, errTooMany, seconds(0, 30, 60, 90)},
+		{"about another endpoint", 100, nil, seconds(0, 30, 30, 30)},
+		{"that never changes", 0, nil, seconds(0, 30, 30.333, 30.598)},
+		{"that is not repeated", -1, nil, seconds(0, 30, 30.333, 30.598)},
+		{"but a right one holds", 0, errTooMany, seconds(0, 30, 60, 90)},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			throttle := new(wait.Throttle)
 			tl.told(t, throttle, 0, time.Hour, nil)
 			for range 3 {
@@ -111,14 +112,15 @@ func TestTheFiguresOfSeveralQuotasHoldNobody(t *testing.T) {
 }
 
 func TestARefillOrAResetIsNoSignOfAnotherQuota(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name         string
 		reset, later time.Duration
 		remaining    int
 	}{
-		"a bucket refills":         {100 * sec, 20 * sec, 29},
-		"a rounded reset is early": {20 * sec, 19 * sec, 100},
+		{"a bucket refills", 100 * sec, 20 * sec, 29},
+		{"a rounded reset is early", 20 * sec, 19 * sec, 100},
 	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
+		scenario(t, c.name, func(t *testing.T, tl *timeline) {
 			throttle := new(wait.Throttle)
 			tl.told(t, throttle, 100, time.Minute, nil)
 			tl.told(t, throttle, 10, c.reset, nil)

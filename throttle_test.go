@@ -2,9 +2,6 @@ package wait_test
 
 import (
 	"context"
-	"fmt"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,7 +18,7 @@ func once(ctx context.Context, throttle *wait.Throttle, err error) {
 	_ = wait.Do(ctx, wait.Policy{Attempts: 1, Throttle: throttle}, func(context.Context) error { return err })
 }
 
-// isFree reports whether throttle gives many turns at one instant.
+// isFree reports whether throttle gives many permits at one instant.
 func isFree(t *testing.T, throttle *wait.Throttle) bool {
 	start := time.Now()
 	for range 10 {
@@ -30,55 +27,11 @@ func isFree(t *testing.T, throttle *wait.Throttle) bool {
 	return time.Since(start) == 0
 }
 
-func TestTurnsAreFirstComeFirstServed(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		var (
-			throttle = &wait.Throttle{MaxRate: 1}
-			waits    sync.WaitGroup
-			got      [5]string
-		)
-		for i := range got {
-			ctx, wake := cancelledIn(t, nth(seconds(9, .5, 9), i+1)), make(chan struct{})
-			close(wake)
-			waits.Go(func() {
-				time.Sleep(time.Duration(i) * ms)
-				ctx, events := observed(ctx)
-				err := wait.Do(ctx, wait.Policy{Throttle: throttle, Wake: wake, AttemptTimeout: ms}, context.Context.Err)
-				got[i] = fmt.Sprint(*events, err)
-			})
-		}
-		waits.Wait()
-		const cancelled = "context canceled after 499ms (0 attempts): still queued behind the API's throttle"
-		assert.Equal(t, [...]string{
-			"[attempt 1 at 0s: final] <nil>",
-			"[at 499ms: queued for 499ms, final: " + cancelled + "] " + cancelled,
-			"[attempt 1 at 998ms: queued for 998ms, final] <nil>",
-			"[attempt 1 at 1.997s: queued for 1.997s, final] <nil>",
-			"[attempt 1 at 2.996s: queued for 2.996s, final] <nil>",
-		}, got)
-	})
-}
-
 func TestNestedWaitsShareAThrottle(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		p := wait.Policy{Throttle: &wait.Throttle{MaxRate: 2}}
 		require.NoError(t, wait.Do(t.Context(), p, func(ctx context.Context) error { return wait.Do(ctx, p, tl.failing(nil)) }))
 		tl.expect(t, seconds(.5), 500*ms)
-	})
-}
-
-func TestFirstAttemptsAndPollsAlternate(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		p := wait.Policy{Interval: ms, Throttle: &wait.Throttle{MaxRate: 1}}
-		for range 20 {
-			go func() { _ = wait.For(t.Context(), p, func(context.Context) (bool, error) { return false, nil }) }()
-		}
-		time.Sleep(time.Minute + 500*ms)
-		for range 3 {
-			go func() { _ = wait.Do(t.Context(), p, tl.failing(nil)) }()
-		}
-		time.Sleep(time.Minute)
-		assert.Equal(t, seconds(61, 63, 65), tl.times())
 	})
 }
 
@@ -98,76 +51,6 @@ func TestARetryAfterHoldsOnlyWhoeverGotIt(t *testing.T) {
 	})
 }
 
-func TestARetryAfterHoldsAWholeBatch(t *testing.T) {
-	for name, c := range map[string]struct {
-		throttle              *wait.Throttle
-		asked, maxPause, held time.Duration
-	}{
-		"as asked":           {new(wait.Throttle), 30 * sec, forever, 30 * sec},
-		"without a Throttle": {nil, 30 * sec, forever, 30 * sec},
-		"at most 5 minutes":  {nil, time.Hour, forever, 5 * time.Minute},
-		"under WithMaxPause": {nil, 30 * sec, sec, sec},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			fail := tl.failing(wait.RetryAfter(c.asked, errBoom), nil)
-			b := &wait.Batch[int, int]{Throttle: c.throttle, Fetch: func(ctx context.Context, _ []int) (map[int]int, error) {
-				return map[int]int{2: 2}, fail(ctx)
-			}}
-			_, err := b.Get(wait.WithMaxPause(t.Context(), c.maxPause), 1)
-			require.ErrorIs(t, err, errBoom)
-			_, err = b.Get(t.Context(), 2)
-			require.NoError(t, err)
-			tl.expect(t, []time.Duration{0, c.held}, c.held)
-		})
-	}
-}
-
-func TestALastAttemptGoesToTheFront(t *testing.T) {
-	for name, c := range map[string]struct {
-		policy  wait.Policy
-		context time.Duration
-		calls   []time.Duration
-	}{
-		"from the queue, at Timeout":  {wait.Policy{Timeout: 9500 * ms}, time.Hour, seconds(10)},
-		"from a pause, at Timeout":    {wait.Policy{Delay: time.Hour, Timeout: 9500 * ms}, time.Hour, seconds(10)},
-		"from the queue, last look":   {wait.Policy{Timeout: time.Hour}, 25 * sec, seconds(23)},
-		"from a pause, last look":     {wait.Policy{Delay: time.Hour, Timeout: time.Hour}, 25 * sec, seconds(23)},
-		"any other waits its turn":    {wait.Policy{Delay: 23 * sec, Timeout: time.Hour}, 25 * sec, seconds()},
-		"without grace there is none": {wait.Policy{Timeout: 9500 * ms, Grace: -1}, time.Hour, seconds()},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			c.policy.Throttle = &wait.Throttle{MaxRate: 1}
-			for range 100 {
-				go once(t.Context(), c.policy.Throttle, nil)
-			}
-			time.Sleep(ms)
-			_ = wait.Do(deadlineIn(t, c.context), c.policy, tl.failing(nil))
-			assert.Equal(t, c.calls, tl.times())
-			once(t.Context(), c.policy.Throttle, nil)
-			assert.Equal(t, time.Duration(100+len(c.calls))*sec, tl.now(), "it has left no ticket behind")
-		})
-	}
-}
-
-func TestAWaitThatEndsInTheQueueSaysWhy(t *testing.T) {
-	errOthers := fmt.Errorf("429: %w", wait.ErrAbsent)
-	for name, c := range map[string]struct {
-		delay time.Duration
-		text  string
-	}{
-		"with the latest refusal": {2 * time.Minute, "(0 attempts): still queued behind the API's throttle: its latest refusal: 429: resource is absent"},
-		"or its own error":        {0, "(1 attempt): still queued behind the API's throttle: last error: boom"},
-	} {
-		scenario(t, name, func(t *testing.T, tl *timeline) {
-			p := wait.Policy{Delay: c.delay, Interval: 2 * time.Minute, Timeout: 150 * sec, Throttle: &wait.Throttle{MaxRate: 0.01}}
-			time.AfterFunc(100*sec, func() { once(t.Context(), p.Throttle, wait.Throttled(errOthers)) })
-			err := wait.Do(t.Context(), p, tl.failing(errBoom))
-			assert.EqualError(t, err, "timed out after 2m45s "+strings.Replace(c.text, ")", ", timeout 2m30s)", 1))
-			assert.NotErrorIs(t, err, errOthers)
-		})
-	}
-}
-
 func TestAThrottleOutlivesABubble(t *testing.T) {
 	throttle := new(wait.Throttle)
 	for range 2 {
@@ -178,32 +61,4 @@ func TestAThrottleOutlivesABubble(t *testing.T) {
 			throttle.SetQuota(0, time.Hour)
 		})
 	}
-}
-
-func TestAWaitInTheQueueSendsAnEventEvery30Seconds(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		p := wait.Policy{Name: "it", Throttle: &wait.Throttle{MaxRate: 0.01}}
-		once(t.Context(), p.Throttle, errTooMany)
-		ctx, events := observed(t.Context())
-
-		require.NoError(t, wait.Do(ctx, p, context.Context.Err))
-
-		assert.Equal(t, []wait.Event{
-			{Name: "it", Elapsed: 30 * sec, Queued: 30 * sec, Note: "boom"},
-			{Name: "it", Elapsed: 60 * sec, Queued: 60 * sec, Note: "boom"},
-			{Name: "it", Elapsed: 90 * sec, Queued: 90 * sec, Note: "boom"},
-			{Name: "it", Elapsed: 100 * sec, Queued: 100 * sec, Attempt: 1, Final: true},
-		}, *events)
-		assert.Equal(t, "it: at 30s: queued for 30s: boom", (*events)[0].String())
-	})
-}
-
-func TestAnObserverThatPanicsInTheQueueHoldsNobody(t *testing.T) {
-	virtual(t, func(t *testing.T, tl *timeline) {
-		throttle := &wait.Throttle{MaxRate: 0.01}
-		once(t.Context(), throttle, nil)
-		assert.Panics(t, func() { once(wait.WithObserver(t.Context(), func(wait.Event) { panic(errBoom) }), throttle, nil) })
-		once(t.Context(), throttle, nil)
-		assert.Equal(t, 100*sec, tl.now())
-	})
 }

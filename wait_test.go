@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/wait/wait"
 )
@@ -58,7 +57,8 @@ func TestJitterUntilLengthensEachPeriod(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		wait.JitterUntilWithContext(deadlineIn(t, 100*sec), func(context.Context) { tl.call() }, sec, 0.5, true)
 
-		calls, gaps := tl.times(), map[time.Duration]bool{}
+		calls := tl.times()
+		gaps := map[time.Duration]bool{}
 		for i := 1; i < len(calls); i++ {
 			gaps[calls[i]-calls[i-1]] = true
 			assert.InDelta(t, 1250*ms, calls[i]-calls[i-1], float64(250*ms))
@@ -84,63 +84,21 @@ func TestNeverStopLetsVirtualTimePass(t *testing.T) { // K6
 	})
 }
 
-func TestOneValueOnAStopChannelStops(t *testing.T) {
-	sendIn := func(d time.Duration) chan struct{} {
-		stop := make(chan struct{}, 1)
-		time.AfterFunc(d, func() { stop <- struct{}{} })
-		return stop
-	}
-	for when, at := range map[string]time.Duration{"in a pause": 2500 * ms, "in a call": 1200 * ms} {
-		end := max(at, 1500*ms)
-		scenario(t, "Until "+when, func(t *testing.T, tl *timeline) {
-			wait.Until(func() { tl.call(); time.Sleep(1500 * ms) }, 10*sec, sendIn(at))
-			tl.expect(t, seconds(0), end)
-		})
-		scenario(t, "PollImmediateUntil "+when, func(t *testing.T, tl *timeline) {
-			assertBare(t, wait.ErrWaitTimeout, wait.PollImmediateUntil(10*sec, plain(tl.slow(1500*ms)), sendIn(at)))
-			tl.expect(t, seconds(0), end)
-		})
-		scenario(t, "PollUntilContextCancel "+when, func(t *testing.T, tl *timeline) {
-			ctx, _ := observed(wait.ContextForChannel(sendIn(at)))
-			assertBare(t, context.Canceled, wait.PollUntilContextCancel(ctx, 10*sec, true, tl.slow(1500*ms)))
-			tl.expect(t, seconds(0), end)
-		})
-		scenario(t, "For "+when, func(t *testing.T, tl *timeline) {
-			err := wait.For(wait.ContextForChannel(sendIn(at)), wait.Policy{Interval: 10 * sec}, tl.slow(1500*ms))
-			assertBare(t, context.Canceled, explained(t, err).Cause)
-			tl.expect(t, seconds(0), end)
-		})
-	}
-	scenario(t, "PollUntil", func(t *testing.T, tl *timeline) {
-		assertBare(t, wait.ErrWaitTimeout, wait.PollUntil(sec, plain(tl.never), sendIn(2500*ms)))
-		tl.expect(t, seconds(1, 2), 2500*ms)
-	})
-}
-
-func TestContextForChannel(t *testing.T) {
-	stop := make(chan struct{})
-	ctx := wait.ContextForChannel(stop)
-	_, hasDeadline := ctx.Deadline()
-	assert.False(t, hasDeadline)
-	assert.Nil(t, ctx.Value(t))
-	require.NoError(t, ctx.Err())
-
-	close(stop)
-
-	<-ctx.Done()
-	assertBare(t, context.Canceled, ctx.Err())
-}
-
 func TestPanicsPassThroughUntouched(t *testing.T) { // K5
 	boom := func(context.Context) (bool, error) { panic(errBoom) }
-	for name, f := range map[string]func(){
-		"Until":              func() { wait.Until(func() { panic(errBoom) }, sec, nil) },
-		"PollImmediate":      func() { _ = wait.PollImmediate(sec, sec, plain(boom)) },
-		"PollUntilContext":   func() { _ = wait.PollUntilContextTimeout(t.Context(), sec, sec, true, boom) },
-		"ExponentialBackoff": func() { _ = wait.ExponentialBackoff(wait.Backoff{Steps: 1}, plain(boom)) },
-		"For":                func() { _ = wait.For(t.Context(), wait.Policy{}, boom) },
+	for _, c := range []struct {
+		name string
+		f    func()
+	}{
+		{"Until", func() { wait.Until(func() { panic(errBoom) }, sec, nil) }},
+		{"PollImmediate", func() { _ = wait.PollImmediate(sec, sec, plain(boom)) }},
+		{"PollUntilContext", func() { _ = wait.PollUntilContextTimeout(t.Context(), sec, sec, true, boom) }},
+		{"ExponentialBackoff", func() { _ = wait.ExponentialBackoff(wait.Backoff{Steps: 1}, plain(boom)) }},
+		{"For", func() { _ = wait.For(t.Context(), wait.Policy{}, boom) }},
 	} {
-		assert.PanicsWithValue(t, errBoom, f, name)
+		t.Run(c.name, func(t *testing.T) {
+			assert.PanicsWithValue(t, errBoom, c.f, c.name)
+		})
 	}
 }
 

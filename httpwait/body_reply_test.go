@@ -13,19 +13,21 @@ import (
 
 func TestClassifySeesTheStartOfABody(t *testing.T) {
 	long := strings.Repeat("0123456789", 10_000)
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name  string
 		parts []string // 1.5s apart
 		start string
 		at    time.Duration
 	}{
-		"long": {[]string{long}, long[:64<<10], 0},
-		"slow": {[]string{"a", "b", "c", "d"}, "ab", 2 * sec},
+		{"long", []string{long}, long[:64<<10], 0},
+		{"slow", []string{"a", "b", "c", "d"}, "ab", 2 * sec},
 	} {
-		scenario(t, name, func(t *testing.T, a *api) {
+		scenario(t, c.name, func(t *testing.T, a *api) {
 			var start string
 			var at time.Duration
 			a.Classify = func(_ *http.Response, body []byte) error {
-				start, at = string(body), a.now()
+				start = string(body)
+				at = a.now()
 				return nil
 			}
 			a.script(reply(400).withBody(func(w io.Writer) {

@@ -22,24 +22,26 @@ func (a *api) post(ctx context.Context, body io.Reader, length int) *http.Reques
 	if !ok {
 		closer = io.NopCloser(body)
 	}
-	req.Body, req.ContentLength = a.track(closer), int64(length)
+	req.Body = a.track(closer)
+	req.ContentLength = int64(length)
 	return req
 }
 
 func TestARequestsBodyIsReplayed(t *testing.T) {
 	const mib = 1 << 20
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name         string
 		size, length int
 		getBody      bool
 		attempts     int
 	}{
-		"through GetBody":         {mib + 1, mib + 1, true, 2},
-		"from a buffer":           {mib, mib, false, 2},
-		"unless it is long":       {mib + 1, mib + 1, false, 1},
-		"or of an unknown length": {5, -1, false, 1},
-		"or its length is unset":  {5, 0, false, 1},
+		{"through GetBody", mib + 1, mib + 1, true, 2},
+		{"from a buffer", mib, mib, false, 2},
+		{"unless it is long", mib + 1, mib + 1, false, 1},
+		{"or of an unknown length", 5, -1, false, 1},
+		{"or its length is unset", 5, 0, false, 1},
 	} {
-		scenario(t, name, func(t *testing.T, a *api) {
+		scenario(t, c.name, func(t *testing.T, a *api) {
 			text := strings.Repeat("x", c.size)
 			req := a.post(t.Context(), strings.NewReader(text), c.length)
 			if c.getBody {

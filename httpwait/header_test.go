@@ -58,8 +58,14 @@ func TestASpentQuotaHoldsRequestsUntilItsReset(t *testing.T) {
 		{[]string{"RateLimit-Remaining", "0", "RateLimit-Reset", "946684820"}, 20},
 		{[]string{"RateLimit-Remaining", "0", "RateLimit-Reset", "946684820", "Date", serverDate}, 0},
 		{[]string{"RateLimit", `"default";r=0;t=20`}, 20},
-		{[]string{"RateLimit", `"day";r=900;t=25, "second"; t=2; r=0`, "RateLimit", `"minute";r=0;t=20;pk=:cj0x:`}, 20},
-		{[]string{"RateLimit", `"default";r=0;t=20`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", "25"}, 20},
+		{
+			headers: []string{"RateLimit", `"day";r=900;t=25, "second"; t=2; r=0`, "RateLimit", `"minute";r=0;t=20;pk=:cj0x:`},
+			held:    20,
+		},
+		{
+			headers: []string{"RateLimit", `"default";r=0;t=20`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", "25"},
+			held:    20,
+		},
 		{[]string{"X-Rate-Limit-Remaining", "0", "X-Rate-Limit-Reset", "20"}, 20},
 		{[]string{"X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "20", "Age", "7200"}, 0},
 		{[]string{"X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "20", "X-RateLimit-Limit", "0"}, 0},
@@ -89,10 +95,12 @@ func FuzzHeaders(f *testing.F) {
 	f.Add("Fri, 31 Dec 9999 23:59:59 GMT", "Mon, 01 Jan 0001 00:00:00 GMT", "99999999999999999999", "99999999999999999999", `"a,b";r=.;t=`)
 	f.Fuzz(func(t *testing.T, retryAfter, date, remaining, reset, rateLimit string) {
 		virtual(t, func(t *testing.T, a *api) {
-			a.Policy.Timeout, a.Policy.Attempts = time.Minute, 1000
+			a.Policy.Timeout = time.Minute
+			a.Policy.Attempts = 1000
 			a.script(reply(429, "Retry-After", retryAfter, "Date", date, "X-RateLimit-Remaining", remaining, "X-RateLimit-Reset", reset, "RateLimit", rateLimit))
 			for range 2 {
-				start, before := time.Now(), len(a.calls)
+				start := time.Now()
+				before := len(a.calls)
 				assert.Equal(t, replied(429), a.do("GET"))
 				assert.LessOrEqual(t, time.Since(start), 61*sec)
 				assert.LessOrEqual(t, len(a.calls)-before, 62)

@@ -101,7 +101,8 @@ func scenario(t *testing.T, name string, f func(*testing.T, *api)) {
 func virtual(t *testing.T, f func(*testing.T, *api)) {
 	synctest.Test(t, func(t *testing.T) {
 		a := &api{t: t, start: time.Now()}
-		a.Base, a.Policy = answer(a.serve), wait.Policy{Interval: sec, MaxInterval: 30 * sec}
+		a.Base = answer(a.serve)
+		a.Policy = wait.Policy{Interval: sec, MaxInterval: 30 * sec}
 		f(t, a)
 		time.Sleep(time.Hour)
 		assert.Zero(t, a.open.Load(), "bodies left open")
@@ -120,7 +121,8 @@ func (a *api) serve(req *http.Request) (*http.Response, error) {
 	}
 	a.mu.Lock()
 	next := a.answers[min(len(a.calls), len(a.answers)-1)]
-	a.calls, a.sent = append(a.calls, a.now()), append(a.sent, string(sent))
+	a.calls = append(a.calls, a.now())
+	a.sent = append(a.sent, string(sent))
 	a.mu.Unlock()
 	resp, err := next(req)
 	if resp != nil && resp.Body != nil {

@@ -18,62 +18,95 @@ import (
 
 func TestWhatIsRepeated(t *testing.T) {
 	const never, ifIdempotent, always = 0, 1, 2
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name  string
 		first answer
 		when  int
 	}{
-		"429":                       {reply(429), always},
-		"429, Retry-After 0":        {reply(429, "Retry-After", "0"), always},
-		"403, Retry-After":          {reply(403, "Retry-After", "1"), always},
-		"403, no quota":             {reply(403, "X-RateLimit-Remaining", "0"), always},
-		"403, no quota of a policy": {reply(403, "RateLimit", `"default";r=0`), always},
-		"403, a secondary limit":    {reply(403, "Retry-After", "1", "X-RateLimit-Remaining", "7").saying("a secondary Rate Limit"), always},
-		"a dial error":              {failure(errDial), always},
-		"a name server's failure":   {failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsTemporary: true}}), always},
-		"a proxy that is down":      {failure(&net.OpError{Op: "proxyconnect", Err: errDial}), always},
+		{"429", reply(429), always},
+		{"429, Retry-After 0", reply(429, "Retry-After", "0"), always},
+		{"403, Retry-After", reply(403, "Retry-After", "1"), always},
+		{"403, no quota", reply(403, "X-RateLimit-Remaining", "0"), always},
+		{"403, no quota of a policy", reply(403, "RateLimit", `"default";r=0`), always},
+		{
+			name:  "403, a secondary limit",
+			first: reply(403, "Retry-After", "1", "X-RateLimit-Remaining", "7").saying("a secondary Rate Limit"),
+			when:  always,
+		},
+		{"a dial error", failure(errDial), always},
+		{
+			name:  "a name server's failure",
+			first: failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsTemporary: true}}),
+			when:  always,
+		},
+		{"a proxy that is down", failure(&net.OpError{Op: "proxyconnect", Err: errDial}), always},
 
-		"408":              {reply(408), ifIdempotent},
-		"500":              {reply(500), ifIdempotent},
-		"502":              {reply(502), ifIdempotent},
-		"503":              {reply(503), ifIdempotent},
-		"503, Retry-After": {reply(503, "Retry-After", "1"), ifIdempotent},
-		"524":              {reply(524), ifIdempotent},
-		"a reset":          {failure(errReset), ifIdempotent},
-		"EOF":              {failure(io.EOF), ifIdempotent},
-		"half a reply":     {failure(fmt.Errorf("reading: %w", io.ErrUnexpectedEOF)), ifIdempotent},
-		"Base's timeout":   {failure(os.ErrDeadlineExceeded), ifIdempotent},
+		{"408", reply(408), ifIdempotent},
+		{"500", reply(500), ifIdempotent},
+		{"502", reply(502), ifIdempotent},
+		{"503", reply(503), ifIdempotent},
+		{"503, Retry-After", reply(503, "Retry-After", "1"), ifIdempotent},
+		{"524", reply(524), ifIdempotent},
+		{"a reset", failure(errReset), ifIdempotent},
+		{"EOF", failure(io.EOF), ifIdempotent},
+		{"half a reply", failure(fmt.Errorf("reading: %w", io.ErrUnexpectedEOF)), ifIdempotent},
+		{"Base's timeout", failure(os.ErrDeadlineExceeded), ifIdempotent},
 
-		"202, Retry-After":             {reply(202, "Retry-After", "1"), never},
-		"301":                          {reply(301), never},
-		"400":                          {reply(400), never},
-		"403":                          {reply(403, "X-RateLimit-Remaining", "7"), never},
-		"403, bad Retry-After":         {reply(403, "Retry-After", "soon"), never},
-		"403, Retry-After, calls left": {reply(403, "Retry-After", "60", "X-RateLimit-Remaining", "399"), never},
-		"403, Retry-After 0":           {reply(403, "Retry-After", "0"), never},
-		"403, a limit of 0":            {reply(403, "X-RateLimit-Limit", "0", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "0"), never},
-		"403, no quota, from a cache":  {reply(403, "Age", "9", "X-RateLimit-Remaining", "0"), never},
-		"404, no quota":                {reply(404, "X-RateLimit-Remaining", "0"), never},
-		"501":                          {reply(501), never},
-		"505":                          {reply(505), never},
-		"an unknown host":              {failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}), never},
-		"a bad port":                   {failure(&net.OpError{Op: "dial", Err: &net.AddrError{}}), never},
-		"a proxy's bad certificate":    {failure(&net.OpError{Op: "proxyconnect", Err: &tls.CertificateVerificationError{Err: errBoom}}), never},
-		"Base's own error":             {failure(errBoom), never},
-		"a mark from Base":             {failure(wait.Transient(errBoom)), never},
+		{"202, Retry-After", reply(202, "Retry-After", "1"), never},
+		{"301", reply(301), never},
+		{"400", reply(400), never},
+		{"403", reply(403, "X-RateLimit-Remaining", "7"), never},
+		{"403, bad Retry-After", reply(403, "Retry-After", "soon"), never},
+		{
+			name:  "403, Retry-After, calls left",
+			first: reply(403, "Retry-After", "60", "X-RateLimit-Remaining", "399"),
+			when:  never,
+		},
+		{"403, Retry-After 0", reply(403, "Retry-After", "0"), never},
+		{
+			name:  "403, a limit of 0",
+			first: reply(403, "X-RateLimit-Limit", "0", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "0"),
+			when:  never,
+		},
+		{"403, no quota, from a cache", reply(403, "Age", "9", "X-RateLimit-Remaining", "0"), never},
+		{"404, no quota", reply(404, "X-RateLimit-Remaining", "0"), never},
+		{"501", reply(501), never},
+		{"505", reply(505), never},
+		{"an unknown host", failure(&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}), never},
+		{"a bad port", failure(&net.OpError{Op: "dial", Err: &net.AddrError{}}), never},
+		{
+			name:  "a proxy's bad certificate",
+			first: failure(&net.OpError{Op: "proxyconnect", Err: &tls.CertificateVerificationError{Err: errBoom}}),
+			when:  never,
+		},
+		{"Base's own error", failure(errBoom), never},
+		{"a mark from Base", failure(wait.Transient(errBoom)), never},
 	} {
-		for how, from := range map[string]int{
-			"": ifIdempotent, "GET": ifIdempotent, "HEAD": ifIdempotent, "OPTIONS": ifIdempotent, "TRACE": ifIdempotent, "PUT": ifIdempotent, "DELETE": ifIdempotent,
-			"POST Idempotency-Key": ifIdempotent, "PATCH X-Idempotency-Key": ifIdempotent,
-			"POST": always, "PATCH": always, "PURGE": always,
+		for _, tc := range []struct {
+			how  string
+			from int
+		}{
+			{"", ifIdempotent},
+			{"GET", ifIdempotent},
+			{"HEAD", ifIdempotent},
+			{"OPTIONS", ifIdempotent},
+			{"TRACE", ifIdempotent},
+			{"PUT", ifIdempotent},
+			{"DELETE", ifIdempotent},
+			{"POST Idempotency-Key", ifIdempotent},
+			{"PATCH X-Idempotency-Key", ifIdempotent},
+			{"POST", always},
+			{"PATCH", always},
+			{"PURGE", always},
 		} {
-			scenario(t, name+"/"+how, func(t *testing.T, a *api) {
+			scenario(t, c.name+"/"+tc.how, func(t *testing.T, a *api) {
 				req := request(t.Context(), "GET")
 				var key string
-				req.Method, key, _ = strings.Cut(how, " ")
+				req.Method, key, _ = strings.Cut(tc.how, " ")
 				req.Header[key] = nil
 				a.script(c.first, reply(200))
 				got := a.send(req)
-				if c.when >= from {
+				if c.when >= tc.from {
 					assert.Equal(t, replied(200), got)
 					a.expect(seconds(0, 1), sec)
 				} else {

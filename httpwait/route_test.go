@@ -216,7 +216,8 @@ func TestASlowReplyShortensOnlyTheRetriesOfItsRoute(t *testing.T) {
 
 func TestEachHostHasItsThrottle(t *testing.T) {
 	to := func(a *api, host string) time.Duration {
-		start, req := time.Now(), request(a.t.Context(), "GET")
+		start := time.Now()
+		req := request(a.t.Context(), "GET")
 		req.URL.Host = host
 		a.send(req)
 		return time.Since(start)
@@ -255,7 +256,8 @@ func liveBytes() int {
 func TestMemoryDoesNotGrowWithHostsOrPaths(t *testing.T) {
 	virtual(t, func(t *testing.T, a *api) {
 		a.Base = quota("9")
-		before, req := liveBytes(), request(t.Context(), "GET")
+		before := liveBytes()
+		req := request(t.Context(), "GET")
 		for i := range 50_000 {
 			req.URL.Host = strconv.Itoa(i)
 			req.URL.Path = strings.Repeat("x", 2000)

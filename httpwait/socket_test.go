@@ -43,7 +43,8 @@ func newServer(t *testing.T, protocol string) *server {
 		assert.Equal(t, protocol, r.Proto)
 		s.script[min(int(s.requests.Add(1)), len(s.script))-1](w, r)
 	}))
-	s.EnableHTTP2, s.Config.ErrorLog = protocol == "HTTP/2.0", log.New(io.Discard, "", 0)
+	s.EnableHTTP2 = protocol == "HTTP/2.0"
+	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			s.connections.Add(1)
@@ -56,7 +57,8 @@ func newServer(t *testing.T, protocol string) *server {
 func (s *server) start(script ...http.HandlerFunc) {
 	s.script = script
 	s.StartTLS()
-	s.Base, s.Policy.Interval = s.Client().Transport, ms
+	s.Base = s.Client().Transport
+	s.Policy.Interval = ms
 }
 
 func (s *server) request(method string) *http.Request {
@@ -118,19 +120,28 @@ func TestOverSockets(t *testing.T) {
 			return s.connections.Load() > 1
 		}, time.Minute, ms)
 	})
-	for name, fault := range map[string]func(*server) http.HandlerFunc{
-		"an aborted reply": func(*server) http.HandlerFunc { return abort },
-		"a cut connection": func(s *server) http.HandlerFunc {
-			return func(http.ResponseWriter, *http.Request) { s.CloseClientConnections() }
+	for _, c := range []struct {
+		name  string
+		fault func(*server) http.HandlerFunc
+	}{
+		{"an aborted reply", func(*server) http.HandlerFunc { return abort }},
+		{
+			name: "a cut connection",
+			fault: func(s *server) http.HandlerFunc {
+				return func(http.ResponseWriter, *http.Request) { s.CloseClientConnections() }
+			},
 		},
-		"an AttemptTimeout": func(s *server) http.HandlerFunc { s.Policy.AttemptTimeout = sec; return hang },
+		{
+			name:  "an AttemptTimeout",
+			fault: func(s *server) http.HandlerFunc { s.Policy.AttemptTimeout = sec; return hang },
+		},
 	} {
-		overEachProtocol(t, "a PUT survives "+name, func(t *testing.T, s *server) {
-			s.start(fault(s), echo(200))
+		overEachProtocol(t, "a PUT survives "+c.name, func(t *testing.T, s *server) {
+			s.start(c.fault(s), echo(200))
 			assert.Equal(t, outcome{code: 200, body: "hello"}, s.do("PUT"))
 		})
-		overEachProtocol(t, "a POST is not repeated after "+name, func(t *testing.T, s *server) {
-			s.start(fault(s), echo(200))
+		overEachProtocol(t, "a POST is not repeated after "+c.name, func(t *testing.T, s *server) {
+			s.start(c.fault(s), echo(200))
 			assert.Error(t, s.do("POST").err)
 			assert.EqualValues(t, 1, s.requests.Load())
 		})
@@ -173,20 +184,29 @@ func TestOverSockets(t *testing.T) {
 }
 
 func TestWhatIsFinalOverSockets(t *testing.T) {
-	for text, spoil := range map[string]func(*server, *http.Request){
-		"certificate signed by unknown authority": func(s *server, _ *http.Request) { s.Base = nil },
-		"unsupported protocol scheme":             func(_ *server, req *http.Request) { req.URL.Scheme = "htps" },
-		"invalid header field value":              func(_ *server, req *http.Request) { req.Header.Set("Token", "a\n") },
-		"protocol version not supported": func(s *server, _ *http.Request) {
-			s.Base.(*http.Transport).TLSClientConfig.MaxVersion = tls.VersionTLS12
+	for _, c := range []struct {
+		text  string
+		spoil func(*server, *http.Request)
+	}{
+		{"certificate signed by unknown authority", func(s *server, _ *http.Request) { s.Base = nil }},
+		{"unsupported protocol scheme", func(_ *server, req *http.Request) { req.URL.Scheme = "htps" }},
+		{
+			text:  "invalid header field value",
+			spoil: func(_ *server, req *http.Request) { req.Header.Set("Token", "a\n") },
+		},
+		{
+			text: "protocol version not supported",
+			spoil: func(s *server, _ *http.Request) {
+				s.Base.(*http.Transport).TLSClientConfig.MaxVersion = tls.VersionTLS12
+			},
 		},
 	} {
-		overEachProtocol(t, text, func(t *testing.T, s *server) {
+		overEachProtocol(t, c.text, func(t *testing.T, s *server) {
 			s.TLS = &tls.Config{MinVersion: tls.VersionTLS13}
 			s.start(echo(200))
 			req := s.request("PUT")
-			spoil(s, req)
-			assert.ErrorContains(t, send(t, s, req).err, text)
+			c.spoil(s, req)
+			assert.ErrorContains(t, send(t, s, req).err, c.text)
 			assert.Equal(t, 1, s.attempts)
 		})
 	}

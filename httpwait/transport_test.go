@@ -74,7 +74,8 @@ func TestGivingUp(t *testing.T) {
 		assert.Equal(t, outcome{err: errReset}, a.do("POST"))
 	})
 	scenario(t, "with the wait's error, after no reply", func(t *testing.T, a *api) {
-		a.Policy.Attempts, a.Policy.AttemptTimeout = 2, time.Minute
+		a.Policy.Attempts = 2
+		a.Policy.AttemptTimeout = time.Minute
 		a.script(reply(429), failure(errDial))
 		err := a.do("POST").err
 		assert.EqualError(t, err, "waiting for POST api.test: attempts exhausted after 1s (2 attempts): last error: dial tcp: connection refused")
@@ -94,24 +95,46 @@ func TestGivingUp(t *testing.T) {
 }
 
 func TestATimeoutIsOneToNetHTTP(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name   string
 		policy wait.Policy
 		method string
 		answer answer
 		calls  []time.Duration
 		end    time.Duration
 	}{
-		"the context":             {wait.Policy{}, "GET", reply(200).after(time.Hour), seconds(0), time.Minute},
-		"Timeout":                 {wait.Policy{Timeout: sec}, "GET", failure(errDial), seconds(0, 1), sec},
-		"AttemptTimeout":          {wait.Policy{AttemptTimeout: 5 * sec, Attempts: 2}, "GET", reply(200).after(time.Hour), seconds(0, 6), 11 * sec},
-		"AttemptTimeout, of POST": {wait.Policy{AttemptTimeout: 5 * sec}, "POST", reply(200).after(time.Hour), seconds(0), 5 * sec},
-		"a Base that ignores it": {wait.Policy{AttemptTimeout: 5 * sec}, "POST", func(req *http.Request) (*http.Response, error) {
-			time.Sleep(6 * sec)
-			return reply(200)(req)
-		}, seconds(0), 6 * sec},
-		"a negative Timeout": {wait.Policy{Timeout: -1}, "GET", nil, nil, 0},
+		{"the context", wait.Policy{}, "GET", reply(200).after(time.Hour), seconds(0), time.Minute},
+		{"Timeout", wait.Policy{Timeout: sec}, "GET", failure(errDial), seconds(0, 1), sec},
+		{
+			name:   "AttemptTimeout",
+			policy: wait.Policy{AttemptTimeout: 5 * sec, Attempts: 2},
+			method: "GET",
+			answer: reply(200).after(time.Hour),
+			calls:  seconds(0, 6),
+			end:    11 * sec,
+		},
+		{
+			name:   "AttemptTimeout, of POST",
+			policy: wait.Policy{AttemptTimeout: 5 * sec},
+			method: "POST",
+			answer: reply(200).after(time.Hour),
+			calls:  seconds(0),
+			end:    5 * sec,
+		},
+		{
+			name:   "a Base that ignores it",
+			policy: wait.Policy{AttemptTimeout: 5 * sec},
+			method: "POST",
+			answer: func(req *http.Request) (*http.Response, error) {
+				time.Sleep(6 * sec)
+				return reply(200)(req)
+			},
+			calls: seconds(0),
+			end:   6 * sec,
+		},
+		{"a negative Timeout", wait.Policy{Timeout: -1}, "GET", nil, nil, 0},
 	} {
-		scenario(t, name, func(t *testing.T, a *api) {
+		scenario(t, c.name, func(t *testing.T, a *api) {
 			a.Policy = c.policy
 			a.Policy.Interval = sec
 			a.script(c.answer)
@@ -140,7 +163,8 @@ func TestNothingIsCutShortThatAPlainClientWouldFinish(t *testing.T) {
 			a.expect(seconds(0), 2*time.Hour)
 		})
 		scenario(t, "the slow body of a "+strconv.Itoa(code), func(t *testing.T, a *api) {
-			a.Policy.AttemptTimeout, a.Policy.Attempts = sec, 1
+			a.Policy.AttemptTimeout = sec
+			a.Policy.Attempts = 1
 			a.script(reply(code).withBody(slowly))
 			assert.Equal(t, outcome{code: code, body: "abc"}, a.do("GET"))
 		})
@@ -161,17 +185,18 @@ func TestNothingIsCutShortThatAPlainClientWouldFinish(t *testing.T) {
 }
 
 func TestALateAttemptHasTimeForASlowReply(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name        string
 		slowest     time.Duration
 		quickSince  int
 		lastAttempt time.Duration
 	}{
-		"a tenth":         {100 * ms, 0, 9 * sec},
-		"twice the reply": {sec, 0, 8 * sec},
-		"at most half":    {time.Minute, 0, 5 * sec},
-		"it is forgotten": {sec, 70, 9 * sec},
+		{"a tenth", 100 * ms, 0, 9 * sec},
+		{"twice the reply", sec, 0, 8 * sec},
+		{"at most half", time.Minute, 0, 5 * sec},
+		{"it is forgotten", sec, 70, 9 * sec},
 	} {
-		scenario(t, name, func(t *testing.T, a *api) {
+		scenario(t, c.name, func(t *testing.T, a *api) {
 			a.script(reply(200).after(c.slowest), reply(200))
 			for range 1 + c.quickSince {
 				a.do("POST")
@@ -190,23 +215,24 @@ func TestALateAttemptHasTimeForASlowReply(t *testing.T) {
 }
 
 func TestClassify(t *testing.T) {
-	for name, c := range map[string]struct {
+	for _, c := range []struct {
+		name    string
 		first   int
 		verdict error
 		want    int
 		calls   []time.Duration
 	}{
-		"marked":         {409, wait.Transient(errBoom), 200, seconds(0, 1)},
-		"with a delay":   {400, wait.RetryAfter(7*sec, errBoom), 200, seconds(0, 7)},
-		"a note":         {500, wait.Note("hm"), 500, seconds(0)},
-		"Permanent":      {429, wait.Permanent(errBoom), 429, seconds(0)},
-		"wrapped":        {409, fmt.Errorf("%w", wait.Throttled(errBoom)), 200, seconds(0, 1)},
-		"unmarked":       {429, errBoom, 429, seconds(0)},
-		"nil, a refusal": {429, nil, 200, seconds(0, 1)},
-		"nil, a failure": {502, nil, 502, seconds(0)},
-		"no error":       {302, wait.Transient(errBoom), 302, seconds(0)},
+		{"marked", 409, wait.Transient(errBoom), 200, seconds(0, 1)},
+		{"with a delay", 400, wait.RetryAfter(7*sec, errBoom), 200, seconds(0, 7)},
+		{"a note", 500, wait.Note("hm"), 500, seconds(0)},
+		{"Permanent", 429, wait.Permanent(errBoom), 429, seconds(0)},
+		{"wrapped", 409, fmt.Errorf("%w", wait.Throttled(errBoom)), 200, seconds(0, 1)},
+		{"unmarked", 429, errBoom, 429, seconds(0)},
+		{"nil, a refusal", 429, nil, 200, seconds(0, 1)},
+		{"nil, a failure", 502, nil, 502, seconds(0)},
+		{"no error", 302, wait.Transient(errBoom), 302, seconds(0)},
 	} {
-		scenario(t, name, func(t *testing.T, a *api) {
+		scenario(t, c.name, func(t *testing.T, a *api) {
 			a.Classify = func(resp *http.Response, body []byte) error {
 				again, _ := io.ReadAll(resp.Body)
 				assert.Equal(t, replied(c.first), outcome{code: resp.StatusCode, body: string(body)})
@@ -230,7 +256,8 @@ func TestEventsAndErrorsNameOnlyTheMethodAndHost(t *testing.T) {
 	virtual(t, func(t *testing.T, a *api) {
 		var texts []string
 		ctx := wait.WithObserver(t.Context(), func(e wait.Event) { texts = append(texts, e.String()) })
-		a.Policy.Name, a.Policy.Attempts = "billing", 2
+		a.Policy.Name = "billing"
+		a.Policy.Attempts = 2
 		a.script(reply(429, "Secret", "secret"), failure(&url.Error{Op: "Get", URL: secretURL, Err: errReset}), failure(errors.New("bad header: secret")))
 		texts = append(texts, a.send(request(ctx, "GET")).err.Error())
 		assert.EqualError(t, a.send(request(ctx, "GET")).err, "bad header: secret", "Base's final error is its own")
@@ -290,17 +317,23 @@ func TestEachAttemptHasItsOwnHeader(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	for field, p := range map[string]wait.Policy{
-		"Policy.Interval": {Interval: -1}, "Policy.AttemptTimeout": {AttemptTimeout: -1}, "Policy.Attempts": {Attempts: -1},
-		"Policy.MaxConsecutiveErrors": {MaxConsecutiveErrors: -1}, "Policy.Jitter": {Jitter: 2},
+	for _, c := range []struct {
+		field string
+		p     wait.Policy
+	}{
+		{"Policy.Interval", wait.Policy{Interval: -1}},
+		{"Policy.AttemptTimeout", wait.Policy{AttemptTimeout: -1}},
+		{"Policy.Attempts", wait.Policy{Attempts: -1}},
+		{"Policy.MaxConsecutiveErrors", wait.Policy{MaxConsecutiveErrors: -1}},
+		{"Policy.Jitter", wait.Policy{Jitter: 2}},
 	} {
-		scenario(t, field, func(t *testing.T, a *api) {
-			a.Policy = p
+		scenario(t, c.field, func(t *testing.T, a *api) {
+			a.Policy = c.p
 			req := request(t.Context(), "POST")
 			req.Body = a.track(io.NopCloser(strings.NewReader("x")))
 			err := a.send(req).err
 			assert.ErrorIs(t, err, wait.ErrInvalid)
-			assert.ErrorContains(t, err, field+" ")
+			assert.ErrorContains(t, err, c.field+" ")
 			assert.Empty(t, a.calls)
 		})
 	}
@@ -323,11 +356,19 @@ func TestABaseMayBeAsLaxAsUnderAClient(t *testing.T) {
 func TestARequestThatSucceedsAtOnceAllocatesLittle(t *testing.T) {
 	resp := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Header: http.Header{"X-Ratelimit-Remaining": {"4999"}, "X-Ratelimit-Reset": {"60"}}}
 	transport := &httpwait.Transport{Base: answer(func(*http.Request) (*http.Response, error) { return resp, nil })}
-	for method, most := range map[string]float64{"GET": 9, "POST": 10} { // one is the header's copy
-		req := request(context.Background(), method)
-		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
-			resp, _ := transport.RoundTrip(req)
-			_ = resp.Body.Close()
-		}), most, method)
+	for _, c := range []struct {
+		method string
+		most   float64
+	}{
+		{"GET", 9},
+		{"POST", 10}, // one is the header's copy
+	} {
+		t.Run(c.method, func(t *testing.T) { // one is the header's copy
+			req := request(context.Background(), c.method)
+			assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
+				resp, _ := transport.RoundTrip(req)
+				_ = resp.Body.Close()
+			}), c.most, c.method)
+		})
 	}
 }
