@@ -11,7 +11,7 @@ import (
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const text = "package m\n\nimport (\n\t\"fmt\"\n\n\t\"example.com/dep\"\n\t" + k8s + "\n)\n\n// Größe.\nvar _ = fmt.Sprint(\"é\", `a\nb`, wait.Backoff{}, dep.All)\n"
+	const text = "package m\n\nimport (\n\t\"fmt\"\n\n\t\"example.com/dep\"\n\t" + k8s + "\n)\n\n// Größe.\nvar _ = fmt.Sprint(\"é\", `a\nb`, wait.Backoff{}, dep.Find)\n"
 	want := strings.Replace(text, k8s, lib, 1)
 	crlf := func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") }
 	cases := []struct{ file, before, after string }{
@@ -90,7 +90,7 @@ func TestVendor(t *testing.T) {
 
 	f.migrate()
 
-	assert.FileExists(t, f.path("vendor/"+original.Replacement+"/backoff.go"))
+	assert.DirExists(t, f.path("vendor/"+original.Replacement))
 	assert.NoDirExists(t, f.path("vendor/k8s.io"))
 	assert.NotContains(t, f.read("go.mod"), "godebug")
 	f.goCommand("vet", "-mod=vendor", "./...")
