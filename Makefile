@@ -1,15 +1,23 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 IMPORTABLE := . ctrlwait httpwait
-MODULES := $(IMPORTABLE) ctrlwait/newest waitfix compare examples/controller examples/provider
+MODULES := $(IMPORTABLE) ctrlwait/newest waitfix compare examples/controller examples/provider examples/recipes
 
-RELEASED := 93ecf06
+RELEASED := 59f7834
 RELEASED_GO := 1.26.0
 
 # Fails if cover.out reaches less than the given percentage of statements.
 COVERS = go tool cover -func=cover.out | awk '/^total:/ { print; ok = $$3 + 0 >= $(1) } END { exit !ok }'
 
-.PHONY: test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-httpwait e2e-ctrlwait e2e-controller bench-ctrlwait e2e-provider e2e-waitfix install bench chart
+.PHONY: check sim e2e-recipes test test-go1.25 cover lint api compare badday soak fuzz e2e e2e-httpwait e2e-ctrlwait e2e-controller bench-ctrlwait e2e-provider e2e-waitfix install bench chart
+
+check:
+	test -z "$$(gofmt -l $$(git ls-files '*.go') | tee /dev/stderr)"
+	for m in $(IMPORTABLE); do go vet -C $$m ./...; done
+	go test -race ./...
+	go test -C httpwait -race .
+	go test -C ctrlwait -short .
+	go test -C compare -count=1 ./internal/docs
 
 test:
 	go test -race ./...
@@ -26,6 +34,7 @@ cover:
 lint:
 	lint=$$(scripts/tool golangci-lint); \
 	for m in $(MODULES); do (cd $$m; echo "lint $$m"; go mod tidy -diff; go build -o /dev/null ./...; go vet ./...; "$$lint" run); done
+	for m in $(IMPORTABLE) waitfix; do for os in windows darwin; do GOOS=$$os go vet -C $$m ./...; done; done
 
 # apidiff exits 0 whatever it finds, so its output decides. The release is built
 # with today's dependencies, since a change in one of them would count as ours.
@@ -42,10 +51,14 @@ api:
 	done
 
 compare:
-	cd compare && go test -race -count=1 -timeout=20m -v -skip BadDay .
+	cd compare && go test -race -count=1 -timeout=20m -v -skip BadDay . ./internal/docs
 
 badday:
 	cd compare && go test -count=1 -timeout=30m -v -run BadDay .
+	cd compare && go test -count=1 -timeout=30m -v ./internal/sim -apis 300 -lists 40
+
+sim:
+	cd compare && go test -count=1 -timeout=1h -v -run 'Random|Chosen' ./internal/sim $(SIM)
 
 soak:
 	cd compare && go test -race -count=1 -timeout=1h -v -run 'Stress|Linearizable' . -soak
@@ -54,7 +67,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzCheckpoint -fuzztime 1m .
 	go test -C httpwait -run '^$$' -fuzz FuzzHeaders -fuzztime 1m .
 
-e2e: e2e-httpwait e2e-ctrlwait e2e-controller e2e-provider e2e-waitfix
+e2e: e2e-httpwait e2e-ctrlwait e2e-controller e2e-provider e2e-recipes e2e-waitfix
 
 # Its tests must reach 97% of it.
 e2e-httpwait:
@@ -78,6 +91,9 @@ bench-ctrlwait:
 
 e2e-provider:
 	tofu=$$(scripts/tool tofu); cd examples/provider; TOFU=$$tofu go test -race -count=1 -timeout=20m -v .
+
+e2e-recipes:
+	go test -C examples/recipes -race -count=1 .
 
 # Its tests must reach 93% of it.
 e2e-waitfix:

@@ -32,7 +32,7 @@ func Throttled(err error) error { return mark{kind: markThrottled}.on(err) }
 // missing header, or on a date from a clock that is behind ours.
 //
 // Around a [Note], d is a healthy server's hint for the next poll. That is an
-// notNote pause: Wake and a last attempt cut it short, and the Throttle is not
+// ordinary pause: Wake and a last attempt cut it short, and the Throttle is not
 // affected. A hint of 0 or less is ignored.
 func RetryAfter(d time.Duration, err error) error {
 	if d > 0 {

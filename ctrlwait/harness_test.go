@@ -159,6 +159,9 @@ type cluster struct {
 }
 
 func newCluster(t testing.TB) *cluster {
+	if testing.Short() {
+		t.Skip("it needs an API server")
+	}
 	admin, err := startServer()
 	require.NoError(t, err)
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}

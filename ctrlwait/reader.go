@@ -95,6 +95,7 @@ func (r *read) lookUp(ctx context.Context, o *overlay, key client.ObjectKey, opt
 type page struct {
 	query
 	cached    []client.Object // from the cache
+	isShared  bool            // cached has not been copied
 	added     []client.Object // from overlays, and not yet copied
 	replaced  map[client.ObjectKey]bool
 	unsettled []*unsettledWrite
@@ -144,6 +145,11 @@ func (r *read) list(ctx context.Context, p *page, list client.ObjectList, opts [
 		readings[i] = o.beginReading()
 		defer o.endReading(readings[i])
 	}
+	if slices.ContainsFunc(r.overlays, (*overlay).hasEntries) {
+		// Entries may replace much of the list, so only what remains is worth copying.
+		p.isShared = true
+		opts = append(slices.Clip(opts), client.UnsafeDisableDeepCopy)
+	}
 	if err := r.cache.List(ctx, list, opts...); err != nil {
 		return err
 	}
@@ -155,6 +161,12 @@ func (r *read) list(ctx context.Context, p *page, list client.ObjectList, opts [
 	// One call can settle all the deletes, where each page would find a few.
 	p.isShort = wasFull && (!p.isFull() || r.mustSettle(p))
 	return nil
+}
+
+func (o *overlay) hasEntries() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.entries) > 0
 }
 
 // layOver replaces what the page has under each key with an entry by what the
@@ -207,11 +219,14 @@ func (r *read) fill(list client.ObjectList, p *page, isLimitLifted bool) error {
 	mayTrim := isLimitLifted || len(p.added) > 0
 	isOverLimit := mayTrim && p.limit > 0 && count > p.limit
 	isUnchanged := len(p.added) == 0 && count == meta.LenList(list)
-	if isUnchanged && !isOverLimit {
+	if isUnchanged && !isOverLimit && !p.isShared {
 		return nil
 	}
 	items := make([]runtime.Object, 0, count)
 	for _, obj := range p.cached {
+		if p.isShared {
+			obj = r.view.copyOf(obj)
+		}
 		items = append(items, obj)
 	}
 	for _, obj := range p.added {

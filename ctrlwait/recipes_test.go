@@ -78,7 +78,8 @@ func (r *recipes) observe(owner wait.Owner, child client.Object, gone bool) {
 }
 
 func (r *recipes) reconcileStatus(ctx context.Context, w *Widget, ready metav1.Condition) error {
-	owner, write := ctrlwait.OwnerOf(w), r.statusWriter(w)
+	owner := ctrlwait.OwnerOf(w)
+	write := r.statusWriter(w)
 	before, err := r.statuses.Sync(ctx, owner, w.Status, write)
 	if err != nil {
 		return err
@@ -125,9 +126,11 @@ func (r *recipes) reconcileDatabase(ctx context.Context, w *Widget) (ctrl.Result
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Waiting"}
 	switch {
 	case err != nil:
-		ready.Reason, ready.Message = "Failed", err.Error()
+		ready.Reason = "Failed"
+		ready.Message = err.Error()
 	case step.Done, step.Checkpoint == w.Status.Checkpoint && meta.IsStatusConditionTrue(w.Status.Conditions, "Ready"):
-		ready.Status, ready.Reason = metav1.ConditionTrue, "Available" // a transient error takes nothing back
+		ready.Status = metav1.ConditionTrue // a transient error takes nothing back
+		ready.Reason = "Available"
 	}
 	if meta.SetStatusCondition(&w.Status.Conditions, ready) || step.Checkpoint != w.Status.Checkpoint {
 		// Update names the resourceVersion, so an older checkpoint cannot replace a newer.

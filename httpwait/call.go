@@ -25,13 +25,19 @@ var ErrUnknownOutcome = errors.New("the request may have taken effect")
 //     [wait.Permanent] and matches [ErrUnknownOutcome].
 //   - After any other reply, or no request, it is returned as it is.
 //
-// A mark that f has set itself stays, and [errors.Is] and [errors.As] reach f's
-// error. A wait that goes on runs all of f again, so give a create a Call of its own.
+// A request that follows the redirect of a write, such as a 303, counts as that write.
 //
-// f's context has the values and the deadline of ctx, and ends when Call returns.
-// When ctx ends, a request that is not idempotent and has been sent gets 30 seconds
-// more, so that the id of what it creates is not lost. f's context lasts as long.
-// Any other request ends at once, and no further attempt or request starts.
+// A mark that f has set itself stays, and [errors.Is] and [errors.As] reach f's
+// error. A wait that goes on runs all of f again, so give a create a Call of its
+// own. Put that in [wait.For] and not in [wait.Do], which also retries the errors
+// that have no mark, such as that of a reply which the SDK cannot decode.
+//
+// When ctx ends, at its deadline too, a request that is not idempotent and has been
+// sent gets 30 seconds more, so that the id of what it creates is not lost. Any
+// other request ends at once, and no further attempt or request starts.
+//
+// f's context has the values of ctx, and reports its deadline. It ends with ctx or
+// after those 30 seconds, and at the latest when Call returns.
 func Call(ctx context.Context, f func(context.Context) error) error {
 	if f == nil {
 		return fmt.Errorf("%w: f is nil", wait.ErrInvalid)

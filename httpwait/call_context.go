@@ -112,9 +112,10 @@ func (c *callContext) lastOutcome() outcome {
 // A callRequest is a request under a Call, until its reply's body is closed. The
 // methods that an exchange calls do nothing on a nil one.
 type callRequest struct {
-	call        *callContext
-	cancel      context.CancelCauseFunc
-	bodyWatched bool
+	call         *callContext
+	cancel       context.CancelCauseFunc
+	followsWrite bool // it fetches the result of a write, and so counts as that write
+	bodyWatched  bool
 
 	// The call's mutex guards these.
 	attempt *attempt // in flight, or with a reply that is final
@@ -124,13 +125,13 @@ type callRequest struct {
 // joinCall returns the context for a request, and its callRequest if it is under
 // a Call. A context that was detached from a Call may outlive it, and is then an
 // ordinary one.
-func joinCall(ctx context.Context) (context.Context, *callRequest) {
+func joinCall(ctx context.Context, followsWrite bool) (context.Context, *callRequest) {
 	c, ok := ctx.Value(callKey{}).(*callContext)
 	if !ok {
 		return ctx, nil
 	}
 	requestCtx, cancel := context.WithCancelCause(ctx)
-	r := &callRequest{call: c, cancel: cancel}
+	r := &callRequest{call: c, cancel: cancel, followsWrite: followsWrite}
 	c.mu.Lock()
 	finished := c.finished
 	if !finished {
@@ -148,14 +149,15 @@ func joinCall(ctx context.Context) (context.Context, *callRequest) {
 // writing reports whether r is not idempotent and may have been sent. The caller
 // holds the call's mutex.
 func (r *callRequest) writing() bool {
-	return r.attempt != nil && !r.attempt.idempotent && !r.attempt.unsent()
+	sent := r.attempt != nil && !r.attempt.idempotent && !r.attempt.unsent()
+	return sent || r.followsWrite
 }
 
 // callEnded reports whether the context that was given to Call has ended.
 func (r *callRequest) callEnded() bool { return r.call.Context.Err() != nil }
 
 func (r *callRequest) stopIfCallEnded() (stopped bool) {
-	stopped = r.callEnded()
+	stopped = r.callEnded() && !r.followsWrite
 	if stopped {
 		r.cancel(context.Cause(r.call.Context))
 	}
@@ -182,13 +184,14 @@ func (r *callRequest) record(o outcome) {
 	if r == nil {
 		return
 	}
-	if r.callEnded() {
-		if o.attempts == 0 {
-			return
-		}
-		if o.kind == temporary && o.err == nil { // the end of the Call is no failure of the API
-			o.kind = settled
-		}
+	switch {
+	case r.followsWrite && o.repeats():
+		o.kind = unknownOutcome // another run of the Call's function would repeat the write
+	case !r.callEnded():
+	case o.attempts == 0:
+		return
+	case o.kind == temporary && o.err == nil: // the end of the Call is no failure of the API
+		o.kind = settled
 	}
 	r.call.mu.Lock()
 	defer r.call.mu.Unlock()
@@ -202,7 +205,8 @@ func (r *callRequest) watchBody(resp *http.Response, idempotent bool) {
 	if r == nil {
 		return
 	}
-	rejected := resp.StatusCode >= http.StatusBadRequest
+	idempotent = idempotent && !r.followsWrite
+	rejected := resp.StatusCode >= http.StatusBadRequest && !r.followsWrite
 	brokeOff := func() {
 		if idempotent && r.callEnded() {
 			return

@@ -258,6 +258,39 @@ func TestWhenTheContextOfACallEnds(t *testing.T) {
 	})
 }
 
+func TestARedirectAfterACreateCountsAsThatCreate(t *testing.T) {
+	create := func(ctx context.Context, a *api) error {
+		return httpwait.Call(ctx, func(ctx context.Context) error {
+			got := send(a.t, answer((&http.Client{Transport: a}).Do), request(ctx, "POST"))
+			if got.code >= 400 {
+				return errBoom
+			}
+			return got.err
+		})
+	}
+	seeOther := reply(303, "Location", "/servers/7")
+	for _, code := range []int{429, 503} {
+		scenario(t, fmt.Sprint("if it gets a ", code), func(t *testing.T, a *api) {
+			a.script(seeOther, reply(code))
+			assert.ErrorIs(t, create(t.Context(), a), httpwait.ErrUnknownOutcome)
+		})
+	}
+	scenario(t, "after an interrupt", func(t *testing.T, a *api) {
+		a.script(seeOther.after(10*sec), reply(200))
+		assert.NoError(t, create(cancelledIn(t, sec), a))
+	})
+	scenario(t, "for 30s", func(t *testing.T, a *api) {
+		a.script(seeOther, reply(200).after(time.Hour))
+		assert.ErrorIs(t, create(cancelledIn(t, sec), a), httpwait.ErrUnknownOutcome)
+		assert.Equal(t, 31*sec, a.now())
+	})
+	scenario(t, "but not if it only sends the create on", func(t *testing.T, a *api) {
+		a.Policy.Attempts = 1
+		a.script(reply(307, "Location", "/servers"), reply(429))
+		assert.Equal(t, "Throttled", effect(t, create(t.Context(), a)))
+	})
+}
+
 func TestTheContextOfACallsFunction(t *testing.T) {
 	virtual(t, func(t *testing.T, a *api) {
 		type key struct{}

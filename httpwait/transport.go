@@ -88,7 +88,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		idempotent: t.idempotent(req),
 		start:      time.Now(),
 	}
-	x.ctx, x.inCall = joinCall(req.Context())
+	x.ctx, x.inCall = joinCall(req.Context(), t.followsWrite(req))
 	defer x.close()
 	if err := x.body.open(x.ctx, req); err != nil {
 		return nil, err
@@ -115,6 +115,18 @@ func (t *Transport) idempotent(req *http.Request) bool {
 		return idempotent(req)
 	}
 	return t.Idempotent(req)
+}
+
+// followsWrite reports whether req follows a redirect that answered a request which
+// is not idempotent. After a 303 that request has taken effect, and req gets its result.
+func (t *Transport) followsWrite(req *http.Request) bool {
+	for resp := req.Response; resp != nil && resp.Request != nil; resp = resp.Request.Response {
+		sentOn := resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
+		if !sentOn && !t.idempotent(resp.Request) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Transport) timeout() time.Duration { return cmp.Or(t.Policy.Timeout, 10*time.Minute) }

@@ -16,7 +16,7 @@ import (
 // are from seeds that were not looked at meanwhile.
 var (
 	firstSeed = flag.Int("first", 100_000, "the seed of the first random API")
-	apis      = flag.Int("apis", 600, "the number of random APIs")
+	apis      = flag.Int("apis", 1000, "the number of random APIs")
 )
 
 // A comparison is one random API, with a Throttle and without.
