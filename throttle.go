@@ -173,6 +173,7 @@ func (p *permit) report(err error) {
 	t.quota.release(p)
 	if m.refusal() {
 		t.refusal = err
+		// The learner would otherwise start slowly after a reset that was announced.
 		explained := t.quota.refused(t.now)
 		if !explained {
 			t.learner.refused(t.now, p, m.delay)

@@ -26,8 +26,8 @@ import (
 //	suspended            two minutes have passed                      unlimited
 //	                     far more calls are refused than before       unconfirmed
 //
-// Each rule and constant is here because the simulation in compare/internal/sim
-// does worse without it, on the kind of API that its comment names.
+// The constants are tuned on the simulation in compare/internal/sim. A rule's comment
+// names the kind of API that needs it.
 type learner struct {
 	state     learnerState
 	rate      float64   // permits a second, as of rateAt
@@ -138,7 +138,7 @@ func (l *learner) delay(now time.Time, p priority, queued int) time.Duration {
 	switch {
 	case !l.pacing() || l.joinsTest(p):
 		return 0
-	case l.state == stateOutage && !p.last:
+	case l.state == stateOutage && !p.last: // a last attempt cannot wait for a probe
 		return l.probeDelay(now, p, queued)
 	default:
 		return gapAt(l.currentRate(now)) - now.Sub(l.lastPermit)
@@ -146,9 +146,6 @@ func (l *learner) delay(now time.Time, p priority, queued int) time.Duration {
 }
 
 func (l *learner) joinsTest(p priority) bool { return l.test.permitsLeft > 0 && p.fresh() }
-
-// probing reports whether l has more to learn from fresh callers than from others.
-func (l *learner) probing() bool { return l.test.permitsLeft > 0 || l.state == stateOutage }
 
 func (l *learner) grant(p *permit) {
 	p.decreases = l.decreases

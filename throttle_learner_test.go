@@ -194,3 +194,34 @@ func TestTheRateSettlesUnderAQuotaAndRecoversWhileIdle(t *testing.T) {
 		assert.True(t, isFree(t, throttle))
 	})
 }
+
+func TestATestThatPassesDoublesTheRate(t *testing.T) {
+	gapAfter := func(stray bool) (gap time.Duration) {
+		virtual(t, func(t *testing.T, tl *timeline) {
+			throttle := new(wait.Throttle)
+			refuse(t, throttle, 4)
+			once(t.Context(), throttle, nil)
+			if stray {
+				refuse(t, throttle, 1)
+				for range 4 {
+					once(t.Context(), throttle, nil)
+				}
+			} else {
+				once(t.Context(), throttle, nil)
+			}
+			start := tl.now()
+			once(t.Context(), throttle, nil)
+			gap = tl.now() - start
+		})
+		return gap
+	}
+	assert.InEpsilon(t, gapAfter(false)/2, gapAfter(true), 0.01)
+}
+
+func TestALowQuotaIsEstimatedOverEnoughCalls(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		counts := work(t, new(wait.Throttle), 20*time.Minute, bucketOf(sec))
+		assert.Greater(t, sum(counts.accepted), 1100)
+		assert.Less(t, sum(counts.refused), 300)
+	})
+}

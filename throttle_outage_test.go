@@ -101,3 +101,42 @@ func TestManyCallersAreProbedEachSecond(t *testing.T) {
 		assert.InDelta(t, 50*20/(20+30), sum(counts.refused[40:]), 5, "the workers' share of 50 probes")
 	})
 }
+
+func TestALastAttemptDoesNotWaitForAProbe(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		p := wait.Policy{Timeout: 5 * sec, Grace: 15 * sec, Interval: time.Hour, Throttle: new(wait.Throttle)}
+		refuse(t, p.Throttle, 8)
+		var waits sync.WaitGroup
+		for range 30 {
+			waits.Go(func() {
+				var e *wait.Error
+				if assert.ErrorAs(t, wait.Do(t.Context(), p, tl.failing(errTooMany)), &e) {
+					assert.Positive(t, e.Attempts)
+				}
+			})
+		}
+		waits.Wait()
+	})
+}
+
+func TestTheNewestCallerProbesFirst(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		refuse(t, throttle, 8)
+		for range 20 {
+			go once(t.Context(), throttle, errTooMany)
+		}
+		time.Sleep(ms)
+		start := tl.now()
+		once(t.Context(), throttle, nil)
+		assert.Equal(t, sec-ms, tl.now()-start)
+	})
+}
+
+func TestAnOutageEndsWithASlowStart(t *testing.T) {
+	virtual(t, func(t *testing.T, _ *timeline) {
+		counts := work(t, new(wait.Throttle), 80*sec, func(at time.Duration) bool { return at >= time.Minute })
+		assert.Less(t, sum(counts.accepted[:63]), 50)
+		assert.Greater(t, counts.accepted[79], 10_000)
+	})
+}

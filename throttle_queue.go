@@ -175,8 +175,6 @@ func (t *Throttle) precedes(a, b *queueEntry) bool {
 	switch {
 	case a.last != b.last:
 		return a.last
-	case t.learner.probing() && a.refusals != b.refusals:
-		return a.refusals < b.refusals
 	case a.later != b.later:
 		return a.later == t.queue.laterIsNext
 	default:

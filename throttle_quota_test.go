@@ -246,3 +246,14 @@ func TestALowQuotaAndOtherCallers(t *testing.T) {
 		assert.InEpsilon(t, time.Hour/700, calls[3]-calls[2], 0.05)
 	})
 }
+
+func TestAnAnnouncedResetNeedsNoSlowStart(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for range 8 {
+			tl.told(t, throttle, 0, 10*sec, errTooMany)
+		}
+		tl.told(t, throttle, 100, time.Minute, nil)
+		assert.True(t, isFree(t, throttle))
+	})
+}
