@@ -183,8 +183,8 @@ func (b *Batch[K, V]) answerUnconfirmed(r *round[K, V]) {
 // fail gives err to the requests of f, and records the failure of each key.
 func (b *Batch[K, V]) fail(f *fetch[K, V], err error) {
 	// Keys that have been set apart have failed before, if only in the fetch that was split.
-	traced := f.suspect && f.group != 0
-	final := markOf(err).kind != markNone || traced || saysAbsent(err)
+	failedBeforeSplit := f.suspect && f.group != 0
+	final := markOf(err).kind != markNone || failedBeforeSplit || saysAbsent(err)
 	transient := Transient(err)
 	outcome := f.outcome()
 	for _, req := range f.requests {

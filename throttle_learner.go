@@ -244,8 +244,9 @@ func (l *learner) refusedSinceDecrease(now time.Time, p *permit, retryAfter time
 
 func (l *learner) refusedWhileOpen(now time.Time, p *permit) {
 	// Refusals of the same callers again and again say only that their resources are locked.
-	maybeLocked := p.refusals > maxRefusals || !p.fresh() && !l.pacing()
-	if maybeLocked {
+	refusedOften := p.refusals > maxRefusals
+	onlyRetriesRefused := !p.fresh() && !l.pacing()
+	if refusedOften || onlyRetriesRefused {
 		return
 	}
 	l.sinceDecrease.refused++

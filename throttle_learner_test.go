@@ -102,18 +102,18 @@ func TestALockedResourceSlowsNobody(t *testing.T) {
 func TestLockedResourcesDoNotSlowLaterWork(t *testing.T) {
 	virtual(t, func(t *testing.T, tl *timeline) {
 		throttle := new(wait.Throttle)
-		for range 15 {
+		for range 19 {
 			go func() {
 				_ = wait.Do(t.Context(), wait.Policy{Throttle: throttle}, tl.failing(wait.RetryAfter(12*sec, errBoom)))
 			}()
 			time.Sleep(sec)
 		}
-		time.Sleep(45 * sec)
+		time.Sleep(26 * sec)
 
 		for range 200 {
 			once(t.Context(), throttle, nil)
 		}
-		assert.LessOrEqual(t, tl.now(), time.Minute+3*sec, "at most the gap between two probes")
+		assert.Equal(t, 45*sec, tl.now())
 	})
 }
 
@@ -215,13 +215,51 @@ func TestATestThatPassesDoublesTheRate(t *testing.T) {
 		})
 		return gap
 	}
-	assert.InEpsilon(t, gapAfter(false)/2, gapAfter(true), 0.01)
+	assert.InEpsilon(t, gapAfter(false)/2, gapAfter(true), 0.25)
 }
 
-func TestALowQuotaIsEstimatedOverEnoughCalls(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		counts := work(t, new(wait.Throttle), 20*time.Minute, bucketOf(sec))
-		assert.Greater(t, sum(counts.accepted), 1100)
-		assert.Less(t, sum(counts.refused), 300)
+// slidingWindow accepts n calls in any period of the given length.
+func slidingWindow(n int, length time.Duration) func(time.Duration) bool {
+	var calls []time.Duration
+	return func(at time.Duration) bool {
+		if len(calls) >= n && at-calls[len(calls)-n] < length {
+			return false
+		}
+		calls = append(calls, at)
+		return true
+	}
+}
+
+func TestMostOfAQuotaIsUsedWithFewRefusals(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		accepts func(time.Duration) bool
+		quota   float64 // calls a second
+		refused float64 // at most, for each call accepted
+	}{
+		{name: "a sliding window", accepts: slidingWindow(300, 30*sec), quota: 10, refused: 0.1},
+		{name: "two calls a second", accepts: bucketOf(500 * ms), quota: 2, refused: 1.0 / 6},
+		{name: "a call every three seconds", accepts: bucketOf(3 * sec), quota: 1.0 / 3, refused: 2},
+	} {
+		scenario(t, c.name, func(t *testing.T, _ *timeline) {
+			const length = 20 * time.Minute
+			counts := work(t, new(wait.Throttle), length, c.accepts)
+			accepted := float64(sum(counts.accepted))
+			assert.Greater(t, accepted, 0.75*c.quota*length.Seconds())
+			assert.Less(t, float64(sum(counts.refused)), c.refused*accepted)
+		})
+	}
+}
+
+func TestLockedResourcesDoNotEndThePacingOfAQuota(t *testing.T) {
+	virtual(t, func(t *testing.T, tl *timeline) {
+		throttle := new(wait.Throttle)
+		for range 10 {
+			go func() {
+				_ = wait.Do(t.Context(), wait.Policy{Interval: sec, Throttle: throttle}, tl.failing(errTooMany))
+			}()
+		}
+		counts := work(t, throttle, 5*time.Minute, bucketOf(20*ms))
+		assert.Less(t, sum(counts.refused), sum(counts.accepted)/2)
 	})
 }

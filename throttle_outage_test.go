@@ -90,15 +90,14 @@ func TestMostOfAShortWindowIsUsed(t *testing.T) {
 }
 
 func TestManyCallersAreProbedEachSecond(t *testing.T) {
-	virtual(t, func(t *testing.T, _ *timeline) {
-		throttle := new(wait.Throttle)
+	virtual(t, func(t *testing.T, tl *timeline) {
+		p := wait.Policy{Interval: ms, Throttle: new(wait.Throttle)}
 		for range 30 {
-			go func() {
-				_ = wait.Do(t.Context(), wait.Policy{Interval: ms, Throttle: throttle}, new(timeline).failing(errTooMany))
-			}()
+			go func() { _ = wait.Do(t.Context(), p, tl.failing(errTooMany)) }()
 		}
-		counts := work(t, throttle, 90*sec, func(time.Duration) bool { return false })
-		assert.InDelta(t, 50*20/(20+30), sum(counts.refused[40:]), 5, "the workers' share of 50 probes")
+		time.Sleep(90 * sec)
+		calls := tl.times()
+		assert.Equal(t, 10*sec, calls[len(calls)-1]-calls[len(calls)-11])
 	})
 }
 

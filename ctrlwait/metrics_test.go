@@ -64,12 +64,15 @@ func TestTheClientKeepsMetrics(t *testing.T) {
 		time.Sleep(ms)
 
 		assert.EqualValues(r, 2, entries(), "one for each informer")
-		assert.EqualValues(r, 3.5, metric(r.T, "wait_client_oldest_entry_seconds", "Pod"))
+		assert.Zero(r, metric(r.T, "wait_client_oldest_entry_seconds", "Pod"), "an unsettled write says nothing of the watch")
 		assert.EqualValues(r, 2, calls())
 		assert.EqualValues(r, 1, failed())
 		assert.EqualValues(r, 1, gaveUp())
 
 		r.must(r.createPod(r.Context()))
+		time.Sleep(2 * time.Second)
+		assert.InDelta(r, 2, metric(r.T, "wait_client_oldest_entry_seconds", "Pod"), 0.25)
+
 		r.catchUp()
 		time.Sleep(time.Second)
 		assert.Zero(r, entries())

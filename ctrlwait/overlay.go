@@ -168,6 +168,10 @@ func (o *overlay) setState(e *entry, s state, call span) {
 
 // unsettle adds an unsettled write, of which the caller gives only the effect.
 func (o *overlay) unsettle(e *entry, w unsettledWrite, call span) {
+	isKnown := e.state != nil || o.stored(e.key) != nil || e.deleteSeq > call.began
+	if o.informer != nil && !isKnown {
+		w.isDelete = false // it may have left an object terminating that no read would return yet
+	}
 	w.removes = o.lastKnown(e, w.removes)
 	w.overlay = o
 	w.key = e.key

@@ -89,3 +89,13 @@ func TestAnEntryIsJudgedByItsKey(t *testing.T) {
 		assert.Equal(r, []string{"a", "b"}, r.names())
 	})
 }
+
+func TestADeleteLeavesAnObjectThatTheCacheHasNotSeenTerminating(t *testing.T) {
+	onRig(t, "and a read returns it", setup{}, func(r *rig) {
+		p := pod("a")
+		p.Finalizers = []string{"example.com/hold"}
+		r.must(r.stranger.Create(r.Context(), p), r.Delete(r.Context(), p))
+
+		assert.NotNil(r, r.podA().DeletionTimestamp)
+	})
+}

@@ -124,11 +124,12 @@ func (r *recipes) reconcileDatabase(ctx context.Context, w *Widget) (ctrl.Result
 		return ctrl.Result{}, ctx.Err() // shutting down says nothing about the database
 	}
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Waiting"}
+	stillReady := step.Checkpoint == w.Status.Checkpoint && meta.IsStatusConditionTrue(w.Status.Conditions, "Ready")
 	switch {
 	case err != nil:
 		ready.Reason = "Failed"
 		ready.Message = err.Error()
-	case step.Done, step.Checkpoint == w.Status.Checkpoint && meta.IsStatusConditionTrue(w.Status.Conditions, "Ready"):
+	case step.Done || stillReady:
 		ready.Status = metav1.ConditionTrue // a transient error takes nothing back
 		ready.Reason = "Available"
 	}

@@ -84,7 +84,9 @@ func (o *overlay) sweep(c *census) {
 			continue
 		}
 		c.entries++
-		c.oldestAge = max(c.oldestAge, age)
+		if e.state != nil { // an unsettled write waits for a read, however healthy the watch
+			c.oldestAge = max(c.oldestAge, age)
+		}
 		if isChecked && changesAnswer && e.isDueForCheck() {
 			c.due = append(c.due, dueCheck{o, e.key, e.checkedAt})
 		}

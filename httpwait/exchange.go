@@ -101,8 +101,8 @@ func (x *exchange) afterReply(took time.Duration) error {
 		requested: x.start,
 	})
 	if exhausted {
-		// The Throttle takes this for an accepted call that has no report. So it
-		// forgets the quota, and lets the requests in its queue go and fail too.
+		// A final reply counts as an acceptance. Since SetQuota is not called, the
+		// Throttle forgets the quota and releases its queue.
 		return x.stop()
 	}
 	if quota.hasReset {
