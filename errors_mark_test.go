@@ -183,33 +183,31 @@ func TestANoteCannotFakeASuccess(t *testing.T) {
 		{"bare", note},
 		{"marked", wait.RetryAfter(sec, note)},
 	} {
-		t.Run(c.kind, func(t *testing.T) {
-			sources["Poll "+c.kind] = func(context.Context) error {
-				return wait.PollImmediate(sec, sec, func() (bool, error) { return true, c.note })
-			}
-			sources["Retry "+c.kind] = func(context.Context) error {
-				return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(c.note) })
-			}
-			sources["WaitForState "+c.kind] = func(context.Context) error {
-				_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", c.note }}).WaitForState()
-				return err
-			}
-			sources["Fetch "+c.kind] = func(ctx context.Context) error {
-				_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, c.note }}).Get(ctx, 1)
-				return err
-			}
-			sources["Commit "+c.kind] = func(ctx context.Context) error {
-				return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return c.note })
-			}
-			sources["Async "+c.kind] = func(ctx context.Context) error {
-				var a wait.Async[int]
-				f := func(context.Context) (int, error) { return 0, c.note }
-				_, _, _ = a.Ensure(ctx, web, "", f)
-				synctest.Wait()
-				_, _, err := a.Ensure(ctx, web, "", f)
-				return err
-			}
-		})
+		sources["Poll "+c.kind] = func(context.Context) error {
+			return wait.PollImmediate(sec, sec, func() (bool, error) { return true, c.note })
+		}
+		sources["Retry "+c.kind] = func(context.Context) error {
+			return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(c.note) })
+		}
+		sources["WaitForState "+c.kind] = func(context.Context) error {
+			_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", c.note }}).WaitForState()
+			return err
+		}
+		sources["Fetch "+c.kind] = func(ctx context.Context) error {
+			_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, c.note }}).Get(ctx, 1)
+			return err
+		}
+		sources["Commit "+c.kind] = func(ctx context.Context) error {
+			return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return c.note })
+		}
+		sources["Async "+c.kind] = func(ctx context.Context) error {
+			var a wait.Async[int]
+			f := func(context.Context) (int, error) { return 0, c.note }
+			_, _, _ = a.Ensure(ctx, web, "", f)
+			synctest.Wait()
+			_, _, err := a.Ensure(ctx, web, "", f)
+			return err
+		}
 	}
 	for name, source := range sources {
 		scenario(t, name, func(t *testing.T, _ *timeline) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -163,11 +162,13 @@ func ExampleTransport_lockedResource() {
 	ctx := wait.WithMaxPause(context.Background(), time.Millisecond)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, api.URL, nil)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer func() { _ = resp.Body.Close() }()
 	fmt.Println(resp.Status, "on call", calls.Load())
@@ -195,11 +196,13 @@ func ExampleTransport_secondaryLimit() {
 	ctx := wait.WithMaxPause(context.Background(), time.Millisecond)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, api.URL, nil)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer func() { _ = resp.Body.Close() }()
 	fmt.Println(resp.Status, "on call", calls.Load())
@@ -225,11 +228,13 @@ func ExampleTransport_accountLimit() {
 	ctx := wait.WithMaxPause(context.Background(), time.Millisecond)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, api.URL, nil)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer func() { _ = resp.Body.Close() }()
 	fmt.Println(resp.Status, "on call", calls.Load())

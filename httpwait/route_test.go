@@ -187,7 +187,7 @@ func TestAQuotaThatWillNotBeBackInTime(t *testing.T) {
 		requests.Wait()
 		assert.Less(t, a.now(), 35*sec)
 	})
-	scenario(t, "until a request is accepted", func(t *testing.T, a *api) {
+	scenario(t, "until a request is accepted", func(_ *testing.T, a *api) {
 		a.script(spent, spent, quota("0"), quota("9"))
 		for range 3 {
 			a.do("GET")
