@@ -158,7 +158,7 @@ func (a *listAPI) poller(batched bool) (wait.Policy, func(context.Context, int) 
 }
 
 func (d listDay) run(t *testing.T, seed int, batched bool) (result listResult) {
-	synctest.Test(t, func(t *testing.T) {
+	synctest.Test(t, func(*testing.T) {
 		a := d.open(seed)
 		p, get := a.poller(batched)
 		result.failed = make([]bool, d.keys)

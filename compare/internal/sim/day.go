@@ -20,7 +20,7 @@ const (
 	WaitTimeout  = 20 * time.Minute
 )
 
-// Truthful, as a Day's RetryAfter, names the time until a call would be accepted.
+// Truthful is the RetryAfter that names the time until a call would be accepted.
 const Truthful time.Duration = -1
 
 // A Day describes a simulated API, and the work that a client has to do on it.
