@@ -86,7 +86,11 @@ func summarize(comparisons []comparison) summary {
 }
 
 func (s summary) String() string {
-	return fmt.Sprintf("%d | %.1f%% | %.1f | %.1f%% | %.0f%%", s.apis, 100*s.slower, s.worst, 100*s.failsMore, 100*s.spared)
+	spared := ""
+	if s.spared != 0 {
+		spared = fmt.Sprintf("%.0f%%", 100*s.spared)
+	}
+	return fmt.Sprintf("%d | %.1f%% | %.1f | %.1f%% | %s", s.apis, 100*s.slower, s.worst, 100*s.failsMore, spared)
 }
 
 // TestRandomAPIs prints the table of docs/performance.md, and each API on which a
