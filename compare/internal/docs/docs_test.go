@@ -61,8 +61,9 @@ func TestEveryExampleStandsAlone(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	code := regexp.MustCompile("`[^`\n]+`")
 	for path, text := range read(t, "*.md", "docs/*.md", "examples/*/*.md") {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
 			target := path
 			if match[1] != "" {
 				target = filepath.Join(filepath.Dir(path), match[1])
