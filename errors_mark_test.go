@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -163,61 +162,73 @@ func TestANoteIsNoFailure(t *testing.T) {
 	})
 }
 
+// An error that holds a Note must not pass for one when a check returns it.
 func TestANoteCannotFakeASuccess(t *testing.T) {
 	note := wait.Note("x")
+	once := wait.Policy{Attempts: 1}
 	returning := func(err error) func(context.Context) error { return func(context.Context) error { return err } }
-	sources := map[string]func(context.Context) error{
-		"wrapped": returning(wrap(note)), "joined": returning(errors.Join(note)),
-		"permanent": returning(wait.Permanent(note)), "throttled": returning(wait.Throttled(note)),
-		"Do": func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{Attempts: 1}, returning(note)) },
-		"LastError": func(ctx context.Context) error {
-			return wait.Do(ctx, wait.Policy{Attempts: 1}, returning(note)).(*wait.Error).LastError
-		},
-		"For":  func(ctx context.Context) error { return forErr(ctx, wait.Policy{}, returning(wait.Permanent(note))) },
-		"Loop": func(ctx context.Context) error { return new(wait.Loop).Run(ctx, returning(wait.Permanent(note))) },
+	checkWith := func(t *testing.T, err error) error {
+		require.ErrorIs(t, err, note)
+		return wait.For(t.Context(), once, func(context.Context) (bool, error) { return true, err })
 	}
+
 	for _, c := range []struct {
-		kind string
-		note error
+		name   string
+		source func(context.Context) error
 	}{
-		{"bare", note},
-		{"marked", wait.RetryAfter(sec, note)},
+		{"wrapped", returning(wrap(note))},
+		{"joined", returning(errors.Join(note))},
+		{"permanent", returning(wait.Permanent(note))},
+		{"throttled", returning(wait.Throttled(note))},
+		{"Do", func(ctx context.Context) error { return wait.Do(ctx, once, returning(note)) }},
+		{"LastError", func(ctx context.Context) error { return wait.Do(ctx, once, returning(note)).(*wait.Error).LastError }},
+		{"For", func(ctx context.Context) error { return forErr(ctx, wait.Policy{}, returning(wait.Permanent(note))) }},
+		{"Loop", func(ctx context.Context) error { return new(wait.Loop).Run(ctx, returning(wait.Permanent(note))) }},
 	} {
-		sources["Poll "+c.kind] = func(context.Context) error {
-			return wait.PollImmediate(sec, sec, func() (bool, error) { return true, c.note })
-		}
-		sources["Retry "+c.kind] = func(context.Context) error {
-			return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(c.note) })
-		}
-		sources["WaitForState "+c.kind] = func(context.Context) error {
-			_, err := (&wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", c.note }}).WaitForState()
-			return err
-		}
-		sources["Fetch "+c.kind] = func(ctx context.Context) error {
-			_, err := (&wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, c.note }}).Get(ctx, 1)
-			return err
-		}
-		sources["Commit "+c.kind] = func(ctx context.Context) error {
-			return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return c.note })
-		}
-		sources["Async "+c.kind] = func(ctx context.Context) error {
+		scenario(t, c.name, func(t *testing.T, _ *timeline) {
+			assert.Error(t, checkWith(t, c.source(t.Context())))
+		})
+	}
+
+	// These pass a callback's error on.
+	for _, c := range []struct {
+		name   string
+		passOn func(context.Context, error) error
+	}{
+		{"Poll", func(_ context.Context, err error) error {
+			return wait.PollImmediate(sec, sec, func() (bool, error) { return true, err })
+		}},
+		{"Retry", func(_ context.Context, err error) error {
+			return wait.Retry(sec, func() *wait.RetryError { return wait.NonRetryableError(err) })
+		}},
+		{"WaitForState", func(_ context.Context, err error) error {
+			conf := wait.StateChangeConf{Timeout: sec, Refresh: func() (any, string, error) { return 1, "", err }}
+			_, result := conf.WaitForState()
+			return result
+		}},
+		{"Fetch", func(ctx context.Context, err error) error {
+			batch := wait.Batch[int, int]{Fetch: func(context.Context, []int) (map[int]int, error) { return nil, err }}
+			_, result := batch.Get(ctx, 1)
+			return result
+		}},
+		{"Commit", func(ctx context.Context, err error) error {
+			return new(wait.ExpectedStatus[int]).Commit(ctx, web, 1, func(context.Context, int) error { return err })
+		}},
+		{"Async", func(ctx context.Context, err error) error {
 			var a wait.Async[int]
-			f := func(context.Context) (int, error) { return 0, c.note }
+			f := func(context.Context) (int, error) { return 0, err }
 			_, _, _ = a.Ensure(ctx, web, "", f)
 			synctest.Wait()
-			_, _, err := a.Ensure(ctx, web, "", f)
-			return err
-		}
-	}
-	for name, source := range sources {
-		scenario(t, name, func(t *testing.T, _ *timeline) {
-			err := source(t.Context())
-			require.ErrorIs(t, err, note)
-			assert.Error(t, wait.For(t.Context(), wait.Policy{Attempts: 1}, func(context.Context) (bool, error) { return true, err }))
-			if strings.HasSuffix(name, "marked") {
-				assert.ErrorIs(t, wait.For(t.Context(), wait.Policy{Attempts: 1}, func(context.Context) (bool, error) { return true, err }),
-					wait.ErrExhausted, "the mark is kept")
-			}
+			_, _, result := a.Ensure(ctx, web, "", f)
+			return result
+		}},
+	} {
+		scenario(t, c.name+" bare", func(t *testing.T, _ *timeline) {
+			assert.Error(t, checkWith(t, c.passOn(t.Context(), note)))
+		})
+		scenario(t, c.name+" marked", func(t *testing.T, _ *timeline) {
+			err := c.passOn(t.Context(), wait.RetryAfter(sec, note))
+			assert.ErrorIs(t, checkWith(t, err), wait.ErrExhausted, "the mark is kept")
 		})
 	}
 }

@@ -75,31 +75,33 @@ func TestTheCallbackSeesTheEarlierDeadline(t *testing.T) {
 }
 
 func TestAValueOnAStopChannelEndsAWaitThatDerivesAContext(t *testing.T) {
-	waits := map[string]func(context.Context) error{
-		"Timeout":        func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{Timeout: time.Hour}, hang) },
-		"AttemptTimeout": func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{AttemptTimeout: time.Hour}, hang) },
-		"PollUntilContextTimeout": func(ctx context.Context) error {
+	for _, c := range []struct {
+		name string
+		wait func(context.Context) error
+	}{
+		{"Timeout", func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{Timeout: time.Hour}, hang) }},
+		{"AttemptTimeout", func(ctx context.Context) error { return wait.Do(ctx, wait.Policy{AttemptTimeout: time.Hour}, hang) }},
+		{"PollUntilContextTimeout", func(ctx context.Context) error {
 			return wait.PollUntilContextTimeout(ctx, time.Hour, time.Hour, false, new(timeline).never)
-		},
-		"under a value": func(ctx context.Context) error {
+		}},
+		{"under a value", func(ctx context.Context) error {
 			return wait.For(wait.WithMaxPause(ctx, time.Hour), wait.Policy{Interval: time.Hour, Timeout: time.Hour}, new(timeline).never)
-		},
-		"in its callback": func(ctx context.Context) error {
+		}},
+		{"in its callback", func(ctx context.Context) error {
 			return wait.For(ctx, wait.Policy{Interval: time.Hour}, func(ctx context.Context) (bool, error) {
 				ctx, cancel := context.WithCancel(ctx)
 				defer cancel()
 				<-ctx.Done()
 				return false, nil
 			})
-		},
-	}
-	for name, f := range waits {
+		}},
+	} {
 		for _, at := range seconds(0, 5) {
-			scenario(t, fmt.Sprint(name, " at ", at), func(t *testing.T, tl *timeline) {
+			scenario(t, fmt.Sprint(c.name, " at ", at), func(t *testing.T, tl *timeline) {
 				stop := make(chan struct{})
 				time.AfterFunc(at, func() { stop <- struct{}{} })
 				synctest.Wait()
-				err := f(wait.ContextForChannel(stop))
+				err := c.wait(wait.ContextForChannel(stop))
 				assert.ErrorIs(t, err, context.Canceled)
 				assert.NotErrorIs(t, err, wait.ErrWaitTimeout)
 				assert.Equal(t, at, tl.now())

@@ -148,14 +148,17 @@ func TestRealClocksWork(t *testing.T) {
 }
 
 func TestAFakeClockDrivesALoop(t *testing.T) {
-	for name, loop := range map[string]func(context.Context, *clocktest.FakeClock, func()){
-		"our manager": func(ctx context.Context, c *clocktest.FakeClock, f func()) {
+	for _, driver := range []struct {
+		name string
+		loop func(context.Context, *clocktest.FakeClock, func())
+	}{
+		{"our manager", func(ctx context.Context, c *clocktest.FakeClock, f func()) {
 			wait.BackoffUntil(f, wait.NewExponentialBackoffManager(sec, time.Hour, time.Hour, 2, 0, c), true, ctx.Done())
-		},
-		"their manager": func(ctx context.Context, c *clocktest.FakeClock, f func()) {
+		}},
+		{"their manager", func(ctx context.Context, c *clocktest.FakeClock, f func()) {
 			wait.BackoffUntilWithContext(ctx, func(context.Context) { f() }, kwait.NewExponentialBackoffManager(sec, time.Hour, time.Hour, 2, 0, c), true)
-		},
-		"DelayFunc.Timer": func(ctx context.Context, c *clocktest.FakeClock, f func()) {
+		}},
+		{"DelayFunc.Timer", func(ctx context.Context, c *clocktest.FakeClock, f func()) {
 			timer := wait.Backoff{Duration: sec, Factor: 2, Steps: 9}.DelayWithReset(c, time.Hour).Timer(c)
 			defer timer.Stop()
 			for ctx.Err() == nil {
@@ -166,23 +169,25 @@ func TestAFakeClockDrivesALoop(t *testing.T) {
 				case <-ctx.Done():
 				}
 			}
-		},
+		}},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			start := time.Unix(0, 0)
-			c := clocktest.NewFakeClock(start)
-			ctx, cancel := context.WithCancel(t.Context())
-			var calls []time.Duration
-			go loop(ctx, c, func() { calls = append(calls, c.Since(start)) })
-			for range 10 {
+		t.Run(driver.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				start := time.Unix(0, 0)
+				c := clocktest.NewFakeClock(start)
+				ctx, cancel := context.WithCancel(t.Context())
+				var calls []time.Duration
+				go driver.loop(ctx, c, func() { calls = append(calls, c.Since(start)) })
+				for range 10 {
+					synctest.Wait()
+					c.Step(sec)
+				}
+				cancel()
 				synctest.Wait()
-				c.Step(sec)
-			}
-			cancel()
-			synctest.Wait()
 
-			assert.Equal(t, seconds(0, 1, 3, 7), calls, name)
-			assert.False(t, c.HasWaiters(), name)
+				assert.Equal(t, seconds(0, 1, 3, 7), calls)
+				assert.False(t, c.HasWaiters())
+			})
 		})
 	}
 }

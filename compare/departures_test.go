@@ -115,33 +115,83 @@ func TestT1WritesToTheConf(t *testing.T) {
 
 func TestTerraformSchedules(t *testing.T) {
 	type conf = wait.StateChangeConf
-	target, hour := []string{"t"}, time.Hour
-	for name, c := range map[string]struct {
-		conf         conf
-		states       string
-		theirs, ours []time.Duration
-		theyTimeOut  bool
+	target := []string{"t"}
+	for _, c := range []struct {
+		name        string
+		conf        conf
+		states      string
+		theirs      []time.Duration
+		ours        []time.Duration
+		theyTimeOut bool
 	}{
-		"T2": {conf{Target: target, Timeout: hour, MinTimeout: 30 * sec}, "p p p p t", seconds(0, 30, 40, 70, 80), seconds(0, 30, 60, 90, 120), false},
-		"T3": {conf{Target: target, Timeout: hour, PollInterval: 300 * sec}, "p p t", seconds(0, .2, .6), seconds(0, 300, 600), false},
-		"T4": {
-			conf{Target: target, Timeout: hour, PollInterval: sec, ContinuousTargetOccurence: 3},
-			"t - t - t", seconds(0, 1, 2, 3, 4), seconds(0, 1, 2, 3, 4, 5, 6), false,
+		{
+			name:   "T2",
+			conf:   conf{Target: target, Timeout: time.Hour, MinTimeout: 30 * sec},
+			states: "p p p p t",
+			theirs: seconds(0, 30, 40, 70, 80),
+			ours:   seconds(0, 30, 60, 90, 120),
 		},
-		"T5": {
-			conf{Timeout: hour, PollInterval: 10 * sec, ContinuousTargetOccurence: 5},
-			"-", seconds(0, .1, .2, .3, .4), seconds(0, 10, 20, 30, 40), false,
+		{
+			name:   "T3",
+			conf:   conf{Target: target, Timeout: time.Hour, PollInterval: 300 * sec},
+			states: "p p t",
+			theirs: seconds(0, .2, .6),
+			ours:   seconds(0, 300, 600),
 		},
-		"T6 twice in Target": {conf{Target: []string{"t", "t"}, Timeout: hour, ContinuousTargetOccurence: 2}, "t", seconds(0), seconds(0, .1), false},
-		"T6 in both lists": {
-			conf{Target: target, Pending: target, Timeout: 1500 * ms, PollInterval: sec, ContinuousTargetOccurence: 2},
-			"t", seconds(0, 1), seconds(0, 1), true,
+		{
+			name:   "T4",
+			conf:   conf{Target: target, Timeout: time.Hour, PollInterval: sec, ContinuousTargetOccurence: 3},
+			states: "t - t - t",
+			theirs: seconds(0, 1, 2, 3, 4),
+			ours:   seconds(0, 1, 2, 3, 4, 5, 6),
 		},
-		"T6 negative streak": {conf{Target: target, Timeout: 1500 * ms, PollInterval: sec, ContinuousTargetOccurence: -1}, "t", seconds(0, 1), seconds(0), true},
-		"T7 last refresh":    {conf{Target: target, Timeout: 60 * sec, PollInterval: 45 * sec}, "p p t", seconds(0, 45), seconds(0, 45, 60), true},
-		"T7 long Delay":      {conf{Target: target, Timeout: sec, Delay: 2 * sec}, "t", nil, seconds(1), true},
+		{
+			name:   "T5",
+			conf:   conf{Timeout: time.Hour, PollInterval: 10 * sec, ContinuousTargetOccurence: 5},
+			states: "-",
+			theirs: seconds(0, .1, .2, .3, .4),
+			ours:   seconds(0, 10, 20, 30, 40),
+		},
+		{
+			name:   "T6 twice in Target",
+			conf:   conf{Target: []string{"t", "t"}, Timeout: time.Hour, ContinuousTargetOccurence: 2},
+			states: "t",
+			theirs: seconds(0),
+			ours:   seconds(0, .1),
+		},
+		{
+			name:        "T6 in both lists",
+			conf:        conf{Target: target, Pending: target, Timeout: 1500 * ms, PollInterval: sec, ContinuousTargetOccurence: 2},
+			states:      "t",
+			theirs:      seconds(0, 1),
+			ours:        seconds(0, 1),
+			theyTimeOut: true,
+		},
+		{
+			name:        "T6 negative streak",
+			conf:        conf{Target: target, Timeout: 1500 * ms, PollInterval: sec, ContinuousTargetOccurence: -1},
+			states:      "t",
+			theirs:      seconds(0, 1),
+			ours:        seconds(0),
+			theyTimeOut: true,
+		},
+		{
+			name:        "T7 last refresh",
+			conf:        conf{Target: target, Timeout: 60 * sec, PollInterval: 45 * sec},
+			states:      "p p t",
+			theirs:      seconds(0, 45),
+			ours:        seconds(0, 45, 60),
+			theyTimeOut: true,
+		},
+		{
+			name:        "T7 long Delay",
+			conf:        conf{Target: target, Timeout: sec, Delay: 2 * sec},
+			states:      "t",
+			ours:        seconds(1),
+			theyTimeOut: true,
+		},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
 			theirs, ours := stateScript{Conf: c.conf, States: strings.Fields(c.states)}.run(t)
 			assert.Equal(t, c.theirs, theirs.Calls)
 			assert.Equal(t, c.ours, ours.Calls)

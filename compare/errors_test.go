@@ -33,12 +33,22 @@ func TestKubernetesInterruptionsAreRecognised(t *testing.T) {
 
 func TestKubernetesRecognisesOurInterruptions(t *testing.T) {
 	timedOut := wait.For(t.Context(), wait.Policy{Timeout: -1}, func(context.Context) (bool, error) { return false, nil })
-	for err, isTimeout := range map[error]bool{
-		wait.ErrWaitTimeout: true, timedOut: true, wait.ErrExhausted: false, wait.ErrorInterrupted(nil): false, wait.ErrorInterrupted(errBoom): false,
+	for _, c := range []struct {
+		name      string
+		err       error
+		isTimeout bool
+	}{
+		{"ErrWaitTimeout", wait.ErrWaitTimeout, true},
+		{"a wait that timed out", timedOut, true},
+		{"ErrExhausted", wait.ErrExhausted, false},
+		{"an interruption", wait.ErrorInterrupted(nil), false},
+		{"an interruption with a cause", wait.ErrorInterrupted(errBoom), false},
 	} {
-		assert.True(t, kwait.Interrupted(err), err)
-		assert.Equal(t, isTimeout, errors.Is(err, kwait.ErrWaitTimeout), err)
-		assert.NotErrorIs(t, err, kwait.ErrorInterrupted(io.EOF))
+		t.Run(c.name, func(t *testing.T) {
+			assert.True(t, kwait.Interrupted(c.err))
+			assert.Equal(t, c.isTimeout, errors.Is(c.err, kwait.ErrWaitTimeout))
+			assert.NotErrorIs(t, c.err, kwait.ErrorInterrupted(io.EOF))
+		})
 	}
 	assert.False(t, kwait.Interrupted(&wait.Error{Cause: wait.ErrAbsent}))
 }
