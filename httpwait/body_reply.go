@@ -3,6 +3,7 @@ package httpwait
 import (
 	"context"
 	"io"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,15 +15,15 @@ const (
 )
 
 // peek returns the start of a reply's body, and a body that is still whole.
-func peek(ctx context.Context, body io.ReadCloser) (start []byte, whole io.ReadCloser) {
+func peek(ctx context.Context, resp *http.Response) (start []byte, whole io.ReadCloser) {
 	ctx, cancel := context.WithTimeout(ctx, peekTime)
 	defer cancel()
-	p := &peekedBody{rest: body}
+	p := &peekedBody{rest: resp.Body, isHTTP2Gzip: resp.ProtoMajor == 2 && resp.Uncompressed}
 	for p.err == nil && len(p.start) < peekLimit && ctx.Err() == nil {
 		p.readAhead(min(4<<10, peekLimit-len(p.start)))
 		select {
-		case c := <-p.pending:
-			p.add(c)
+		case <-p.readDone:
+			p.takePending()
 		case <-ctx.Done():
 		}
 	}
@@ -35,12 +36,15 @@ func peek(ctx context.Context, body io.ReadCloser) (start []byte, whole io.ReadC
 // A peekedBody is a body of which the start has been read. A Read cannot be called
 // off, so one may be pending.
 type peekedBody struct {
-	start   []byte
-	pending chan chunk
-	reading atomic.Bool // the pending Read has not returned
-	err     error       // that ended the reading ahead
-	rest    io.ReadCloser
-	closed  sync.Once
+	rest        io.ReadCloser
+	isHTTP2Gzip bool
+
+	start    []byte
+	err      error         // that ended the reading ahead
+	pending  *chunk        // filled by the pending Read
+	readDone chan struct{} // closed once it is
+	isAhead  atomic.Bool   // that Read is running, and the caller does not wait for it
+	closed   sync.Once
 }
 
 type chunk struct {
@@ -49,26 +53,31 @@ type chunk struct {
 }
 
 func (p *peekedBody) readAhead(size int) {
-	pending := make(chan chunk, 1)
-	p.pending = pending
-	p.reading.Store(true)
+	c := new(chunk)
+	done := make(chan struct{})
+	p.pending = c
+	p.readDone = done
+	p.isAhead.Store(true)
 	go func() {
 		data := make([]byte, size)
 		n, err := p.rest.Read(data)
-		p.reading.Store(false)
-		pending <- chunk{data[:n], err}
+		*c = chunk{data[:n], err}
+		p.isAhead.Store(false)
+		close(done)
 	}()
 }
 
-func (p *peekedBody) add(c chunk) {
-	p.start = append(p.start, c.data...)
-	p.err = c.err
+func (p *peekedBody) takePending() {
+	p.start = append(p.start, p.pending.data...)
+	p.err = p.pending.err
 	p.pending = nil
 }
 
 func (p *peekedBody) Read(b []byte) (int, error) {
 	if len(p.start) == 0 && p.pending != nil {
-		p.add(<-p.pending)
+		p.isAhead.Store(false)
+		<-p.readDone
+		p.takePending()
 	}
 	switch {
 	case len(p.start) > 0:
@@ -84,15 +93,23 @@ func (p *peekedBody) Read(b []byte) (int, error) {
 
 func (p *peekedBody) Close() (err error) {
 	p.closed.Do(func() {
-		if p.reading.Load() {
-			// The Close of a gzip body waits for its first Read. That ends when the server
-			// sends more, or with the connection or the request's context.
-			go func() { _ = p.rest.Close() }()
+		if p.isAhead.Load() {
+			go p.closeDuringRead()
 			return
 		}
 		err = p.rest.Close()
 	})
 	return err
+}
+
+// closeDuringRead may block, since a gzip body cannot be closed during a Read: over
+// HTTP/1 its Close waits, and over HTTP/2 before Go 1.26 the two race. The Read ends
+// when the server sends more, or with the connection or the request's context.
+func (p *peekedBody) closeDuringRead() {
+	if p.isHTTP2Gzip {
+		<-p.readDone
+	}
+	_ = p.rest.Close()
 }
 
 // watch returns a body that calls brokeOff, if that is not nil, when a Read fails,

@@ -124,7 +124,7 @@ func (x *exchange) judge(quota quotaReport) verdict {
 	peeked := false
 	bodyStart := func() []byte {
 		if !peeked {
-			start, resp.Body = peek(x.ctx, resp.Body)
+			start, resp.Body = peek(x.ctx, resp)
 			peeked = true
 		}
 		return start
