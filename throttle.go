@@ -35,8 +35,8 @@ type Throttle struct {
 	lastPermit time.Time
 	queue      queue
 	learner    learner
-	quota      quota
-	refusal    error // the latest
+	quota      *quota // a pointer, since its slice would make Throttle incomparable
+	refusal    error  // the latest
 }
 
 // SetQuota tells t what the API's latest reply said of its quota, as in the
@@ -84,10 +84,11 @@ func (t *Throttle) validate(owner string) error {
 func (t *Throttle) lock() {
 	t.mu.Lock()
 	now := time.Now()
-	if now.Before(t.now) {
+	isFirstUse := t.quota == nil
+	if isFirstUse || now.Before(t.now) {
 		t.lastPermit = time.Time{}
 		t.learner = learner{}
-		t.quota = quota{}
+		t.quota = new(quota)
 		t.refusal = nil
 	}
 	t.now = now
