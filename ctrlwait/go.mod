@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/go-logr/logr v1.4.3
 	github.com/prometheus/client_golang v1.23.2
-	github.com/wait/wait v0.0.0-20261230073155-499b19dcb26c
+	github.com/wait/wait v0.0.0-20261231012447-fbaae26da5f3
 	github.com/stretchr/testify v1.11.1
 	golang.org/x/net v0.47.0
 	golang.org/x/sync v0.18.0

@@ -3,7 +3,7 @@ module github.com/wait/wait/httpwait
 go 1.25
 
 require (
-	github.com/wait/wait v0.0.0-20261230073155-499b19dcb26c
+	github.com/wait/wait v0.0.0-20261231012447-fbaae26da5f3
 	github.com/stretchr/testify v1.8.0
 	go.uber.org/goleak v1.3.0
 )
