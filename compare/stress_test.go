@@ -46,6 +46,7 @@ type trial struct {
 // shared is what all trials use at once.
 type shared struct {
 	batch        wait.Batch[*trial, bool]
+	serial       wait.Batch[*trial, bool] // its Concurrency is 1
 	badDay       wait.Batch[*trial, bool] // its fetches hang, fail and are refused
 	throttle     wait.Throttle
 	expectations wait.Expectations
@@ -79,8 +80,15 @@ func answer(trials []*trial) map[*trial]bool {
 func newShared(t *testing.T) *shared {
 	s := &shared{expectations: wait.Expectations{TTL: 15 * ms}, throttle: wait.Throttle{MaxRate: 20_000}}
 	var fetching, fetches atomic.Int64
-	s.batch.Interval, s.batch.MaxKeys = ms, 16
+	s.batch.Interval = ms
+	s.batch.MaxKeys = 16
 	s.batch.Fetch = func(_ context.Context, trials []*trial) (map[*trial]bool, error) {
+		return answer(trials), nil
+	}
+	s.serial.Interval = ms
+	s.serial.MaxKeys = 16
+	s.serial.Concurrency = 1
+	s.serial.Fetch = func(_ context.Context, trials []*trial) (map[*trial]bool, error) {
 		defer fetching.Add(-1)
 		assert.EqualValues(t, 1, fetching.Add(1), "Fetch ran twice at once")
 		return answer(trials), nil
@@ -187,6 +195,9 @@ var kinds = map[string]func(*trial) error{
 	},
 	"Batch": func(tr *trial) error {
 		return wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) { return tr.shared.batch.Get(ctx, tr) })
+	},
+	"Batch, one fetch at a time": func(tr *trial) error {
+		return wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) { return tr.shared.serial.Get(ctx, tr) })
 	},
 	"Batch on a bad day": func(tr *trial) error {
 		err := wait.For(tr.ctx, tr.policy, func(ctx context.Context) (bool, error) { return tr.shared.badDay.Get(ctx, tr) })
